@@ -1,0 +1,24 @@
+"""Data as read from a file."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hpsvm.fitted import Schema
+
+MAX_CELLS = 2_000_000_000  # Data are held as dense doubles, so this is 16 GB.
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows of features. Labels are text, as the user spelled them."""
+
+    source: str
+    X: np.ndarray
+    labels: np.ndarray | None
+    schema: Schema
+    lines: np.ndarray | None = None  # Where each row stood in a text file.
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # Those set aside on request.
+
+    def where(self, row: int) -> str:
+        return self.source if self.lines is None else f"{self.source}, line {self.lines[row]}"

@@ -1,0 +1,32 @@
+"""Model families, and the estimators on top of them.
+
+A family is a module that plans and runs its own work:
+
+    plan(problem, setting, Cs, folds)   groups of tasks whose sums give those folds' scores
+    plan_fit(problem, setting, C)       the tasks whose sums give the model on all rows
+    run(problem, task)                  one task's sums, computed on a worker
+    bytes_needed(problem)               the memory that one worker needs
+    prepare()                           compile whatever `run` needs
+    STAGED                              whether fewer folds and C values cost less
+
+`reduce` turns a group's sums into scores, and `assemble` a fit's sums into a model.
+"""
+
+from importlib import import_module
+from types import ModuleType
+
+# Model name: the family's module, and whether it predicts classes.
+MODELS = {
+    "svc": ("smo_family", True),
+    "svr": ("smo_family", False),
+    "lssvc": ("lssvm_family", True),
+    "lssvr": ("lssvm_family", False),
+}
+
+
+def family_of(model: str) -> ModuleType:
+    return import_module(f"hpsvm.models.{MODELS[model][0]}")
+
+
+def classifies(model: str) -> bool:
+    return MODELS[model][1]

@@ -1,0 +1,149 @@
+"""LS-SVM: one factorisation gives every fold, so a task is a kernel setting and some machines."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hpsvm.fitted import Kernel
+from hpsvm.models.assembly import Machine, fit_sums
+from hpsvm.models.problem import Problem
+from hpsvm.models.scoring import Tally
+from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
+from hpsvm.solvers import least_squares
+from hpsvm.solvers.kernels import gram
+from hpsvm.validation.splits import HELD, TRAIN
+
+STAGED = False
+
+_TASK_SECONDS = 0.25
+_WHOLE_KERNEL = 3000  # Up to this many rows, a task's class pairs share one kernel matrix.
+
+
+def _tasks(
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+) -> list[Task]:
+    sizes = problem.machine_sizes(None).astype(float)
+    costs = 1e-4 * (1 + len(folds)) + 1e-8 * sizes**2 + 2e-11 * min(len(Cs), 8) * sizes**3
+    if problem.scheme != "ovo":  # All machines share one factorisation.
+        return [Task(setting, Cs, folds, range(len(costs)), float(costs[0]))]
+    return longest_first([Task(setting, Cs, folds, *block) for block in cut(costs, _TASK_SECONDS)])
+
+
+def plan(
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+) -> list[list[Task]]:
+    return [_tasks(problem, setting, Cs, folds)]
+
+
+def plan_fit(problem: Problem, setting: Setting, C: float) -> list[Task]:
+    return _tasks(problem, setting, (C,), ())
+
+
+def bytes_needed(problem: Problem) -> int:
+    n, widest = len(problem.y), int(problem.machine_sizes(None).max())
+    kernel_rows = 0 if widest == n else n if n <= _WHOLE_KERNEL else widest
+    return least_squares.bytes_needed(widest) + 8 * n * kernel_rows
+
+
+def prepare() -> None:
+    """There is nothing to compile."""
+
+
+def _kernel_rows(kernel: Kernel, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    K = gram(kernel, X, Z)
+    if kernel.name == "rbf":
+        K += 1  # It changes no solution, and keeps slow subnormal numbers out of LAPACK.
+    elif not np.isfinite(K).all():
+        raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
+    return K
+
+
+def _systems(
+    problem: Problem, task: Task
+) -> Iterator[tuple[range, np.ndarray, np.ndarray, np.ndarray]]:
+    """Machines that share their rows; those rows; their kernel against all rows; the targets."""
+    kernel, everyone = task.setting.kernel, problem.train(None)
+    X, apart = problem.inputs(kernel), problem.classes > 2 and problem.scheme == "ovo"
+    whole = _kernel_rows(kernel, X, X) if not apart or len(X) <= _WHOLE_KERNEL else None
+    for machines in [range(m, m + 1) for m in task.machines] if apart else [task.machines]:
+        rows = problem.members(machines[0], everyone)
+        K = _kernel_rows(kernel, X[rows], X) if whole is None else whole[rows] if apart else whole
+        yield machines, rows, K, np.column_stack([problem.targets(m, rows) for m in machines])
+
+
+def _square(K: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return K if K.shape[1] == len(rows) else K[:, rows]
+
+
+def _outputs(K: np.ndarray, alpha: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """(Cs, columns of K, targets)."""
+    return np.tensordot(alpha, K, (1, 0)).transpose(0, 2, 1) + bias[:, None, :]
+
+
+def _refitted(
+    problem: Problem, task: Task, rows: np.ndarray, K: np.ndarray, Y: np.ndarray, fold: int
+) -> np.ndarray:
+    """One fold's outputs by a fit of its own."""
+    kept, held = np.flatnonzero(np.isin(rows, problem.train(fold))), problem.held(fold)
+    if not len(kept):
+        return np.zeros((len(task.Cs), len(held), Y.shape[1]))
+    square, weights = K[np.ix_(kept, rows[kept])], problem.weights[rows[kept]]
+    alpha, bias = least_squares.solve(square, Y[kept], weights, np.array(task.Cs))
+    return _outputs(K[np.ix_(kept, held)], alpha, bias)
+
+
+def _closed_form(
+    problem: Problem,
+    fit: least_squares.Fit,
+    rows: np.ndarray,
+    K: np.ndarray,
+    Y: np.ndarray,
+    fold: int,
+) -> np.ndarray:
+    """One fold's outputs from the fit on all rows. Other classes' rows are plainly predicted."""
+    held = problem.held(fold)
+    place = np.full(len(problem.y), -1)
+    place[rows] = np.arange(len(rows))
+    own = place[held] >= 0
+    outputs = np.empty((len(fit.alpha), len(held), Y.shape[1]))
+    alpha, bias = fit.alpha, fit.bias
+    if problem.leave_one_out:
+        outputs[:, own] = Y - least_squares.leave_one_out_residuals(fit)
+    else:
+        out = np.flatnonzero(problem.roles[fold, rows] != TRAIN)
+        residuals = least_squares.fold_residuals(fit, out)
+        outputs[:, own] = (Y[out] - residuals)[:, problem.roles[fold, rows[out]] == HELD]
+        if not own.all():
+            alpha, bias = least_squares.without(fit, out, residuals)
+    if not own.all():
+        outputs[:, ~own] = _outputs(K[:, held[~own]], alpha, bias)
+    return outputs
+
+
+def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
+    for machines, rows, K, Y in _systems(problem, task):
+        weights = problem.weights[rows]
+        alpha, bias = least_squares.solve(_square(K, rows), Y, weights, np.array(task.Cs))
+        for column, machine in enumerate(machines):
+            yield Machine(machine, rows, alpha[0, :, column], bias[0, column])
+
+
+def run(problem: Problem, task: Task) -> TaskSums:
+    if not task.folds:
+        return fit_sums(problem, task.setting.kernel, _fitted(problem, task))
+    tally = Tally(problem, task)
+    for machines, rows, K, Y in _systems(problem, task):
+        # The shortcut pays when several folds each keep most of the rows.
+        kept = (problem.roles[np.ix_(task.folds, rows)] & TRAIN).mean(axis=1)
+        if problem.leave_one_out or (len(task.folds) > 2 and kept.min() >= 0.5):
+            weights = problem.weights[rows]
+            parts = [
+                np.hstack([_closed_form(problem, fit, rows, K, Y, fold) for fold in task.folds])
+                for fit in least_squares.fits(_square(K, rows), Y, weights, np.array(task.Cs))
+            ]
+            outputs = np.concatenate(parts)
+        else:
+            outputs = np.hstack([_refitted(problem, task, rows, K, Y, f) for f in task.folds])
+        for column, machine in enumerate(machines):
+            tally.add(machine, np.arange(outputs.shape[1]), outputs[:, :, column])
+    return tally.sums(task)

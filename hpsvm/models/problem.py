@@ -1,0 +1,104 @@
+"""The training data as the families see it, and its division into binary machines."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpsvm.fitted import Kernel, Scheme
+from hpsvm.models import classifies
+from hpsvm.solvers.kernels import squared_distances
+from hpsvm.validation.splits import HELD, TRAIN
+
+DEFAULT_MAX_ITER = 10_000_000
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a job fixes for all its trials."""
+
+    model: str
+    multiclass: str = "ovo"
+    metric: str = ""
+    tol: float = 1e-3
+    max_iter: int = DEFAULT_MAX_ITER
+
+
+def arrange(
+    spec: Spec, X: np.ndarray, y: np.ndarray, weights: np.ndarray, roles: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """A problem's arrays, sorted by class and then by fold so that blocks are contiguous.
+
+    For classes, y counts from 0 without gaps. Weights are positive.
+    """
+    roles = np.zeros((0, len(y)), np.int8) if roles is None else roles
+    fold = (roles & HELD).argmax(0) if len(roles) else np.zeros(len(y))
+    order = np.lexsort((fold, y) if classifies(spec.model) else (fold,))
+    return {
+        "X": np.ascontiguousarray(X[order], np.float64),
+        "y": y[order].astype(np.int64 if classifies(spec.model) else np.float64),
+        "weights": weights[order].astype(np.float64),
+        "roles": np.ascontiguousarray(roles[:, order]),
+        "order": order,
+    }
+
+
+class Problem:
+    """The arrays of `arrange`, with what a worker derives from them once."""
+
+    def __init__(self, spec: Spec, arrays: dict[str, np.ndarray]) -> None:
+        self.spec, self.arrays = spec, arrays
+        self.X, self.y, self.roles = arrays["X"], arrays["y"], arrays["roles"]
+        self.order = arrays["order"]
+        self.weights = arrays["weights"].copy()  # numba compiles anew for read-only arrays.
+        self.classes = int(self.y[-1]) + 1 if classifies(spec.model) else 0
+        self.leave_one_out = bool((self.roles == TRAIN | HELD).any())
+        self.scheme: Scheme = "regression"
+        if self.classes:  # Two classes make one machine under either scheme.
+            self.scheme = "ova" if spec.multiclass == "ova" and self.classes > 2 else "ovo"
+        self._distances: np.ndarray | None = None
+        self._lock = threading.Lock()
+
+    @cached_property
+    def machines(self) -> np.ndarray:
+        """(machines, 2): the positive class, and the negative one or −1 for all the others."""
+        if self.scheme == "ovo":
+            return np.column_stack(np.triu_indices(self.classes, 1))
+        return np.array([(p, -1) for p in range(max(self.classes, 1))])
+
+    def distances(self) -> np.ndarray:
+        with self._lock:
+            if self._distances is None:
+                self._distances = squared_distances(self.X)
+            return self._distances
+
+    def inputs(self, kernel: Kernel) -> np.ndarray:
+        """X as the solvers use it. A linear kernel keeps more digits about the mean."""
+        return self.X - self.X.mean(axis=0) if kernel.name == "linear" else self.X
+
+    def train(self, fold: int | None) -> np.ndarray:
+        """The training rows of a fold, or all rows for the final fit."""
+        return np.arange(len(self.y)) if fold is None else np.flatnonzero(self.roles[fold] & TRAIN)
+
+    def held(self, fold: int) -> np.ndarray:
+        return np.flatnonzero(self.roles[fold] & HELD)
+
+    def class_starts(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.y[rows], np.arange(self.classes + 1))
+
+    def machine_sizes(self, fold: int | None) -> np.ndarray:
+        rows = self.train(fold)
+        if self.scheme == "ovo":
+            return np.diff(self.class_starts(rows))[self.machines].sum(1)
+        return np.full(len(self.machines), len(rows))
+
+    def members(self, machine: int, rows: np.ndarray) -> np.ndarray:
+        """Those of `rows` that a machine trains on."""
+        p, q = self.machines[machine]
+        return rows if q < 0 else rows[(self.y[rows] == p) | (self.y[rows] == q)]
+
+    def targets(self, machine: int, rows: np.ndarray) -> np.ndarray:
+        if self.scheme == "regression":
+            return self.y[rows]
+        return np.where(self.y[rows] == self.machines[machine, 0], 1.0, -1.0)

@@ -1,0 +1,129 @@
+"""From machines' held-out outputs to sums, and from a group's sums to fold scores."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from hpsvm.models.problem import Problem
+from hpsvm.models.tasks import Sums, Task, TaskSums
+from hpsvm.validation.metrics import METRICS, confusion, roc_area
+
+_LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
+
+
+def _squared_hinge(margins: np.ndarray) -> np.ndarray:
+    """The loss that breaks ties between error rates. The cap keeps its sums within int64."""
+    return np.clip(1 - margins, 0, 1000) ** 2
+
+
+class Tally:
+    """Collects one task's outputs. The last axis lists the held-out rows of its folds in turn."""
+
+    def __init__(self, problem: Problem, task: Task) -> None:
+        self.problem = problem
+        held = [problem.held(fold) for fold in task.folds]
+        self.starts = np.cumsum([0, *map(len, held)])
+        self.truth = problem.y[np.concatenate(held)]
+        shape = (len(task.Cs), max(problem.classes, 1), len(self.truth))
+        # One-vs-one margins are each row's own class against every other. Elsewhere they are the
+        # machines' outputs.
+        self.margins = np.zeros(shape, np.float32 if problem.scheme == "ovo" else np.float64)
+        self.votes = np.zeros(shape if problem.scheme == "ovo" else 0, np.uint16)
+        self.unconverged = np.zeros((len(task.Cs), len(held)), np.int64)
+
+    def columns(self, position: int) -> slice:
+        """Where the task's position-th fold lies on the last axis."""
+        return slice(self.starts[position], self.starts[position + 1])
+
+    def add(self, machine: int, columns: np.ndarray, outputs: np.ndarray) -> None:
+        """Record one machine's outputs (Cs, columns)."""
+        p, q = self.problem.machines[machine]
+        if q < 0:
+            self.margins[:, p, columns] = outputs
+            return
+        self.votes[:, p, columns] += outputs > 0
+        self.votes[:, q, columns] += outputs <= 0
+        for own, other, sign in ((p, q, 1), (q, p, -1)):
+            mine = self.truth[columns] == own
+            self.margins[:, other, columns[mine]] = sign * outputs[:, mine]
+
+    def sums(self, task: Task) -> TaskSums:
+        sums: TaskSums = {"unconverged": self.unconverged}
+        if self.problem.scheme != "ovo" or self.problem.spec.metric == "roc_auc":
+            sums["margins"] = self.margins
+        if self.problem.scheme == "ovo":
+            # Margins are large, so only their loss travels. Other tasks' margins are left out.
+            mine = np.zeros((self.problem.classes,) * 2, bool)
+            mine[tuple(self.problem.machines[task.machines].T)] = True
+            counted = (mine | mine.T)[:, self.truth]
+            counted[:, np.arange(len(self.truth)) % task.stripe[1] != task.stripe[0]] = False
+            by_row = (_squared_hinge(self.margins) * counted).sum(1, dtype=np.float64)
+            loss = np.add.reduceat(by_row, self.starts[:-1], axis=1)
+            sums["broken"] = np.isnan(loss)
+            sums["loss"] = np.rint(np.nan_to_num(loss) / _LOSS_UNIT).astype(np.int64)
+            sums["votes"] = self.votes.astype(np.uint8) if len(mine) <= 256 else self.votes
+        return sums
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """Arrays of shape (Cs, folds). A score is NaN if the outputs were not finite."""
+
+    scores: np.ndarray
+    losses: np.ndarray
+    support: np.ndarray
+    converged: np.ndarray
+
+
+def mean_roc_area(scheme: str, truth: np.ndarray, margins: np.ndarray) -> float:
+    """The mean ROC area of the machines, from `Tally.margins` for one C."""
+    rows = {label: truth == label for label in np.unique(truth)}
+    if scheme == "ovo":
+        sides = [(margins[q, rows[p]], -margins[p, rows[q]]) for p, q in combinations(rows, 2)]
+    else:
+        sides = [(margins[p, own], margins[p, ~own]) for p, own in rows.items()]
+    return float(np.mean([roc_area(*pair)[0] for pair in sides]))
+
+
+def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slice) -> np.ndarray:
+    """Scores and losses (2, Cs) of one fold."""
+    metric, truth = METRICS[problem.spec.metric], problem.y[problem.held(fold)]
+    margins = sums["margins"][:, :, columns] if "margins" in sums else np.empty(0)
+    if problem.scheme == "regression":
+        evidence = margins[:, 0] - truth
+        loss = (evidence**2).mean(1)
+    elif problem.scheme == "ovo":
+        evidence = confusion(truth, sums["votes"][:, :, columns].argmax(1), problem.classes)
+        loss = sums["loss"][:, position] * _LOSS_UNIT / (len(truth) * (problem.classes - 1))
+        loss[sums["broken"][:, position]] = np.nan
+    else:
+        own = np.arange(problem.classes)[:, None] == truth
+        loss = _squared_hinge(np.where(own, margins, -margins)).mean((1, 2))
+        # A class without training rows cannot be the answer.
+        examples = np.diff(problem.class_starts(problem.train(fold)))[:, None]
+        known = examples - own * problem.leave_one_out > 0
+        evidence = confusion(truth, np.where(known, margins, -np.inf).argmax(1), problem.classes)
+
+    if metric.function:
+        scores = metric.function(evidence)
+    else:
+        scores = np.array([mean_roc_area(problem.scheme, truth, each) for each in margins])
+    return np.where(np.isfinite(loss), [scores, loss], np.nan)
+
+
+def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
+    """Scores from the total of a group's sums; `task` is any task of that group."""
+    starts = np.cumsum([0, *(len(problem.held(fold)) for fold in task.folds)])
+    scores, losses = np.stack(
+        [
+            _score(problem, sums, fold, position, slice(*starts[position : position + 2]))
+            for position, fold in enumerate(task.folds)
+        ],
+        axis=-1,
+    )
+    if "support" in sums:
+        support = np.count_nonzero(sums["support"], axis=2)
+    else:
+        support = np.broadcast_to([len(problem.train(fold)) for fold in task.folds], scores.shape)
+    return FoldScores(scores, losses, support, sums["unconverged"] == 0)

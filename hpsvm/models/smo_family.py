@@ -1,0 +1,147 @@
+"""C-SVM and ε-SVR: a task is one kernel setting, a path of C, and some folds or machines."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hpsvm.fitted import Kernel
+from hpsvm.models.assembly import Machine, fit_sums
+from hpsvm.models.problem import Problem, Spec, arrange
+from hpsvm.models.scoring import Tally
+from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
+from hpsvm.solvers.blocks import Provider, kernel_block, provider
+from hpsvm.solvers.pairs import vote_pairs
+from hpsvm.solvers.path import Path, Solutions, solve_path
+
+STAGED = True
+
+# Seconds. Short folds share a task, so that messages do not outweigh the work. A long fold is
+# cut more reluctantly, because each of its tasks forms the kernel of the held-out rows again.
+_SHORTEST, _LONGEST = 0.02, 0.25
+
+
+def _costs(problem: Problem, Cs: int, fold: int | None) -> np.ndarray:
+    per_entry = 1.5e-9 + 0.4e-9 * Cs
+    if problem.leave_one_out and fold is not None:
+        per_entry += 20e-9 * Cs
+    return 2e-5 + per_entry * problem.machine_sizes(fold) ** 2
+
+
+def plan(
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+) -> list[list[Task]]:
+    groups, short = [], {}
+    for fold in folds:
+        costs = _costs(problem, len(Cs), fold)
+        if problem.leave_one_out:
+            groups.append(longest_first(list(_striped(problem, setting, Cs, costs))))
+        elif len(blocks := cut(costs, _LONGEST)) > 1:
+            groups.append(longest_first([Task(setting, Cs, (fold,), *block) for block in blocks]))
+        else:
+            short[fold] = costs.sum()
+    if short:
+        everything = range(len(problem.machines))
+        for block, seconds in cut(np.array(list(short.values())), _SHORTEST):
+            together = tuple(short)[block.start : block.stop]
+            groups.append([Task(setting, Cs, together, everything, seconds)])
+    return groups
+
+
+def _striped(
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], costs: np.ndarray
+) -> Iterator[Task]:
+    """Leave-one-out tasks. Each stripe of rows repeats the fit on all rows, so they are few."""
+    target = _LONGEST / 2
+    for machines, seconds in cut(costs, target):
+        stripes = min(max(1, round(seconds / target)), 32, 1 + len(problem.y) // 64)
+        for stripe in range(stripes):
+            yield Task(setting, Cs, (0,), machines, seconds / stripes, (stripe, stripes))
+
+
+def plan_fit(problem: Problem, setting: Setting, C: float) -> list[Task]:
+    blocks = cut(_costs(problem, 1, None), _SHORTEST)
+    return longest_first([Task(setting, (C,), (), *block) for block in blocks])
+
+
+def bytes_needed(problem: Problem) -> int:
+    """The distances, one machine's kernel with its compact copy, and the held-out kernel."""
+    n, widest = len(problem.y), int(problem.machine_sizes(None).max())
+    held = max((len(problem.held(fold)) for fold in range(len(problem.roles))), default=0)
+    return 4 * n**2 + 5 * widest**2 + 4 * (widest if problem.leave_one_out else n - held) * held
+
+
+def _path(problem: Problem, task: Task, source: Provider) -> Path:
+    spec, regression = problem.spec, problem.scheme == "regression"
+    # A kernel entry is off by up to 2^-24 of its size, and the errors add up like a random walk.
+    spread = max(float(problem.y.std()), spec.tol) if regression else 1.0
+    largest_norm = spread * 2.0**24 / max(source.magnitude, 1e-30)
+    Cs, epsilon = np.array(task.Cs, float), float(task.setting.epsilon)
+    return Path(Cs, epsilon, float(spec.tol), int(spec.max_iter), regression, largest_norm)
+
+
+def _solutions(
+    problem: Problem, task: Task, source: Provider, train: np.ndarray, leave_out: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, Solutions]]:
+    """Each of the task's machines with its rows and solutions. One-vs-all shares one kernel."""
+    path, K = _path(problem, task, source), None
+    for machine in task.machines:
+        rows = problem.members(machine, train)
+        if K is None or problem.scheme == "ovo":
+            K = kernel_block(source, rows, rows)
+        targets, out = problem.targets(machine, rows), np.flatnonzero(np.isin(rows, leave_out))
+        yield machine, rows, solve_path(K, targets, problem.weights[rows], path, out)
+
+
+def run(problem: Problem, task: Task) -> TaskSums:
+    kernel = task.setting.kernel
+    source, nobody = provider(kernel, problem.X, problem.distances()), np.empty(0, int)
+    if not task.folds:
+        solutions = _solutions(problem, task, source, problem.train(None), nobody)
+        machines = (
+            Machine(m, r, s.alpha[0], s.bias[0], s.converged[0], s.steps) for m, r, s in solutions
+        )
+        return fit_sums(problem, kernel, machines)
+
+    tally = Tally(problem, task)
+    support = np.zeros((len(task.Cs), len(task.folds), len(problem.y)), bool)
+    for position, fold in enumerate(task.folds):
+        train, held, columns = problem.train(fold), problem.held(fold), tally.columns(position)
+        if problem.scheme == "ovo" and not problem.leave_one_out:
+            pairs = problem.machines[task.machines]
+            train = train[np.isin(problem.y[train], pairs)]
+            tally.votes[:, :, columns], tally.margins[:, :, columns], used, stuck = vote_pairs(
+                source,
+                train,
+                problem.class_starts(train),
+                problem.weights,
+                held,
+                problem.class_starts(held),
+                pairs,
+                _path(problem, task, source),
+            )
+            support[:, position, train], tally.unconverged[:, position] = used, stuck
+            continue
+
+        stripe = slice(task.stripe[0], None, task.stripe[1])
+        held, places = held[stripe], np.arange(columns.start, columns.stop)[stripe]
+        leave_out = held if problem.leave_one_out else nobody
+        for machine, rows, solved in _solutions(problem, task, source, train, leave_out):
+            used, left_out = solved.alpha.any(axis=0), np.isin(held, rows)
+            others, outputs = held[~left_out], np.empty((len(task.Cs), len(held)))
+            to_others = kernel_block(source, rows[used], others)[:, : len(others)]
+            coef = solved.alpha[:, used].astype(np.float32)
+            outputs[:, ~left_out] = coef @ to_others + solved.bias[:, None]
+            outputs[:, left_out] = solved.left_out
+            tally.add(machine, places, outputs)
+            support[:, position, rows] |= solved.alpha != 0
+            tally.unconverged[:, position] += ~solved.converged
+    return {**tally.sums(task), "support": support}
+
+
+def prepare() -> None:
+    """Run a tiny problem, so that the solver is compiled and cached before workers need it."""
+    spec, y = Spec("svc", metric="accuracy"), np.array([0, 0, 1, 1])
+    roles = np.array([[1, 2, 1, 2]], np.int8)
+    problem = Problem(spec, arrange(spec, np.eye(4), y, np.ones(4), roles))
+    for folds in ((0,), ()):
+        run(problem, Task(Setting(Kernel()), (1.0,), folds, range(1), 0.0))

@@ -1,0 +1,69 @@
+"""Tasks, and the sums that they return.
+
+Every entry of a sum is an integer or is written by one task alone, so a group's total is the
+same to the last bit in whatever order its tasks finish.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpsvm.fitted import Kernel
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A trial's parameters other than C."""
+
+    kernel: Kernel
+    epsilon: float = 0.0
+
+
+@dataclass(frozen=True)
+class Task:
+    setting: Setting
+    Cs: tuple[float, ...]  # Ascending.
+    folds: tuple[int, ...]  # Empty for the final fit.
+    machines: range
+    seconds: float  # A rough cost, from the sizes alone.
+    stripe: tuple[int, int] = (0, 1)  # Leave-one-out: the rows i, i + n, i + 2n, ...
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A few entries of a large array of zeros."""
+
+    shape: tuple[int, ...]
+    index: np.ndarray  # Into the flattened array.
+    values: np.ndarray
+
+
+Sums = dict[str, np.ndarray]
+TaskSums = dict[str, np.ndarray | Entries]
+
+
+def accumulate(total: Sums, part: TaskSums) -> Sums:
+    """Add one task's sums to `total`, in place."""
+    for name, value in part.items():
+        if isinstance(value, Entries):
+            if name not in total:
+                total[name] = np.zeros(value.shape)
+            total[name].flat[value.index] = value.values
+        elif name in total:
+            total[name] += value
+        else:
+            total[name] = value.copy()
+    return total
+
+
+def cut(costs: np.ndarray, target: float) -> list[tuple[range, float]]:
+    """Cut a sequence into consecutive blocks that cost about `target`. Returns them with costs."""
+    total = float(costs.sum())
+    count = max(1, round(total / target))
+    block_of = ((np.cumsum(costs) - costs / 2) * (count / total)).astype(int)
+    edges = [0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(costs)]
+    return [(range(a, b), float(costs[a:b].sum())) for a, b in zip(edges, edges[1:], strict=False)]
+
+
+def longest_first(tasks: list[Task]) -> list[Task]:
+    return sorted(tasks, key=lambda task: -task.seconds)

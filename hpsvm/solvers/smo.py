@@ -1,0 +1,211 @@
+"""Second-order SMO for the general box-constrained problem
+
+    minimise ½·aᵀKa − yᵀa + epsilon·|a|₁   with   lower ≤ a ≤ upper,   Σa fixed.
+
+Multipliers are signed, so a C-SVM has y = ±1 and one bound at zero, and ε-regression needs one
+variable per row instead of two. K is single precision with any diagonal. The residual y − Ka
+is double precision: in single precision it drifts by whole points of accuracy at large C.
+
+A problem is a kernel `K` (rows, size) and a `state` (4, size) with the rows named below. `size`
+is the row count padded to the vector width; the padding has both bounds at zero.
+"""
+
+import numpy as np
+
+from hpsvm.solvers.lanes import (
+    WIDTH,
+    carve,
+    compiled,
+    doubles,
+    larger,
+    largest,
+    load,
+    padded,
+    singles,
+    store,
+    tagged,
+)
+
+ALPHA, RESIDUAL, LOWER, UPPER = range(4)
+
+# Rows of the single-precision scratch matrix. Raising a multiplier gains at the rate
+# residual + RISE, and lowering it loses at the rate residual + FALL.
+_DIAGONAL, _RISE, _FALL, _LOSS = range(4)
+
+BLOCKED = 1e30
+_FLAT = 1e-12  # The least curvature; it also handles kernels that are not positive definite.
+
+
+@compiled
+def new_state(size: int) -> np.ndarray:
+    return carve(np.zeros(4 * size + WIDTH), 4, size)
+
+
+@compiled
+def _rise(alpha: float, upper: float, epsilon: float) -> float:
+    return -BLOCKED if alpha >= upper else epsilon if alpha < 0 else -epsilon
+
+
+@compiled
+def _fall(alpha: float, lower: float, epsilon: float) -> float:
+    return BLOCKED if alpha <= lower else -epsilon if alpha > 0 else epsilon
+
+
+@compiled
+def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]:
+    """The pair that most violates optimality, exactly: top, its row, bottom, its row.
+
+    A solution is optimal within tol when top − bottom < tol, and its bias lies between them.
+    """
+    top, i, bottom, j = -BLOCKED, 0, BLOCKED, 0
+    for t in range(state.shape[1]):
+        alpha, residual = state[ALPHA, t], state[RESIDUAL, t]
+        gain = residual + _rise(alpha, state[UPPER, t], epsilon)
+        loss = residual + _fall(alpha, state[LOWER, t], epsilon)
+        if gain > top:
+            top, i = gain, t
+        if loss < bottom:
+            bottom, j = loss, t
+    return top, i, bottom, j
+
+
+@compiled
+def bias(state: np.ndarray, epsilon: float) -> tuple[float, int]:
+    """The bias of a solution, and the number of free multipliers that fix it."""
+    total, free = 0.0, 0
+    for t in range(state.shape[1]):
+        alpha = state[ALPHA, t]
+        if alpha != 0 and state[LOWER, t] < alpha < state[UPPER, t]:
+            total += state[RESIDUAL, t] - (epsilon if alpha > 0 else -epsilon)
+            free += 1
+    if free:
+        return total / free, free
+    top, _, bottom, _ = extremes(state, epsilon)
+    if top > -BLOCKED and bottom < BLOCKED:
+        return (top + bottom) / 2, 0
+    # A fold may lack one of the two classes; the machine then always answers with the other.
+    return (top if top > -BLOCKED else bottom if bottom < BLOCKED else 0.0), 0
+
+
+@compiled
+def move(K: np.ndarray, state: np.ndarray, row: int, value: float) -> None:
+    """Set one multiplier and keep the residual true."""
+    change = doubles(value - state[ALPHA, row])
+    state[ALPHA, row] = value
+    for t in range(0, state.shape[1], WIDTH):
+        store(state, RESIDUAL, t, load(state, RESIDUAL, t) - change * doubles(load(K, row, t)))
+
+
+@compiled
+def _iterate(
+    K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, budget: int
+) -> tuple[int, bool]:
+    """Take at most `budget` steps. Returns the steps taken and whether the optimum was reached."""
+    size = state.shape[1]
+    top, i, bottom, j = extremes(state, epsilon)
+    if top - bottom < tol:
+        return 0, True
+    scan = carve(np.zeros(4 * size + WIDTH, np.float32), 4, size)
+    for t in range(size):
+        scan[_RISE, t] = _rise(state[ALPHA, t], state[UPPER, t], epsilon)
+        scan[_FALL, t] = _fall(state[ALPHA, t], state[LOWER, t], epsilon)
+    for t in range(K.shape[0]):
+        scan[_DIAGONAL, t] = K[t, t]
+    mask = WIDTH - 1
+    while mask < size - 1:
+        mask = 2 * mask + 1
+    zero, flat, two = singles(0), singles(_FLAT), singles(2)
+
+    step, taken = 0.0, 0
+    while True:
+        # One pass applies the last step and finds the next row to raise. Rates are rounded
+        # relative to the last maximum, so that a large bias costs them no digits.
+        origin = top
+        steps, origins, best = doubles(step), doubles(origin), singles(-(2.0**120))
+        for t in range(0, size, WIDTH):
+            change = doubles(load(K, i, t)) - doubles(load(K, j, t))
+            residual = load(state, RESIDUAL, t) - steps * change
+            store(state, RESIDUAL, t, residual)
+            rate = singles(residual - origins)
+            store(scan, _LOSS, t, rate + load(scan, _FALL, t))
+            best = larger(best, tagged(rate + load(scan, _RISE, t), t, mask))
+        if taken >= budget:
+            return taken, False
+        i = np.float32(largest(best)).view(np.int32) & mask
+        top = state[RESIDUAL, i] + _rise(state[ALPHA, i], state[UPPER, i], epsilon)
+
+        # The second pass finds the partner whose step lowers the objective most.
+        best = steepest = zero
+        if top > -BLOCKED:
+            tops, diagonal = singles(top - origin), singles(scan[_DIAGONAL, i])
+            for t in range(0, size, WIDTH):
+                slope = larger(tops - load(scan, _LOSS, t), zero)
+                curvature = diagonal + load(scan, _DIAGONAL, t) - two * load(K, i, t)
+                steepest = larger(steepest, slope)
+                best = larger(best, tagged(slope * slope / larger(curvature, flat), t, mask))
+        j = np.float32(largest(best)).view(np.int32) & mask
+        bottom = state[RESIDUAL, j] + _fall(state[ALPHA, j], state[LOWER, j], epsilon)
+
+        # Rounded rates may choose a pair, but only exact ones may end the search.
+        if top - bottom < tol and (top <= bottom or largest(steepest) < tol):
+            top, i, bottom, j = extremes(state, epsilon)
+            if top - bottom < tol:
+                return taken, True
+
+        rising, falling = state[ALPHA, i], state[ALPHA, j]
+        ceiling = 0.0 if rising < 0 else state[UPPER, i]  # |a| has a corner at zero.
+        floor = 0.0 if falling > 0 else state[LOWER, j]
+        bend = np.float64(scan[_DIAGONAL, i]) + scan[_DIAGONAL, j] - 2.0 * K[i, j]
+        step = min((top - bottom) / max(bend, _FLAT), ceiling - rising, falling - floor)
+        state[ALPHA, i] = ceiling if step == ceiling - rising else rising + step
+        state[ALPHA, j] = floor if step == falling - floor else falling - step
+        for t in (i, j):
+            scan[_RISE, t] = _rise(state[ALPHA, t], state[UPPER, t], epsilon)
+            scan[_FALL, t] = _fall(state[ALPHA, t], state[LOWER, t], epsilon)
+        taken += 1
+
+
+@compiled
+def solve(
+    K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, max_iter: int
+) -> tuple[int, bool]:
+    """Optimise `state` in place from any feasible start. Returns steps and convergence.
+
+    Short bursts on all rows alternate with long runs on a compact copy of the rows that can
+    still move. Only a burst on all rows can declare convergence.
+    """
+    rows = K.shape[0]
+    burst = rows // 8 + 48 if rows > 2 * WIDTH else max_iter
+    taken, patience = 0, 8
+    while True:
+        steps, converged = _iterate(K, state, epsilon, tol, min(burst, max_iter - taken))
+        taken += steps
+        if converged or taken >= max_iter:
+            return taken, converged
+
+        top, _, bottom, _ = extremes(state, epsilon)
+        active, count = np.empty(rows, np.int64), 0
+        for t in range(rows):
+            alpha, residual = state[ALPHA, t], state[RESIDUAL, t]
+            active[count] = t
+            count += (residual + _rise(alpha, state[UPPER, t], epsilon) >= bottom) | (
+                residual + _fall(alpha, state[LOWER, t], epsilon) <= top
+            )
+        size = padded(count)
+        if 2 * size > state.shape[1]:
+            continue
+        part, block = (
+            new_state(size),
+            carve(np.zeros(count * size + WIDTH, np.float32), count, size),
+        )
+        for a in range(count):
+            row = active[a]
+            for field in range(4):
+                part[field, a] = state[field, row]
+            for b in range(count):
+                block[a, b] = K[row, np.uint64(active[b])]
+        taken += _iterate(block, part, epsilon, tol, min(patience * count, max_iter - taken))[0]
+        patience = min(2 * patience, 256)
+        for a in range(count):
+            if part[ALPHA, a] != state[ALPHA, active[a]]:
+                move(K, state, active[a], part[ALPHA, a])

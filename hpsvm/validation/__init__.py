@@ -1,0 +1,1 @@
+"""Splitting rows into folds, and scoring predictions."""

@@ -1,0 +1,164 @@
+"""Starting a Dask cluster, or connecting to one.
+
+Whoever reaches a scheduler can run code as its owner, and on a login node even loopback is open
+to every user. So every cluster that starts here requires TLS, with credentials made for it.
+"""
+
+import json
+import logging
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import dask
+from distributed import Client, LocalCluster, Security
+
+from hpsvm.cluster import rendezvous
+from hpsvm.cluster.dask_executor import DaskExecutor
+from hpsvm.cluster.executor import ATTEMPTS
+from hpsvm.errors import InputError, RunError
+
+_CONNECT_SECONDS = 10
+
+
+def configure(dashboard: int | None = None) -> None:
+    """Settings for a process that is ours alone."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("tornado").setLevel(logging.CRITICAL)
+    settings: dict[str, Any] = {
+        "logging": {"distributed": "critical"},
+        "distributed.scheduler.allowed-failures": 2 * ATTEMPTS,  # Expiring jobs count too.
+        "distributed.scheduler.worker-ttl": "30 minutes",  # LAPACK may hold the GIL for long.
+        "distributed.worker.profile.enabled": False,
+        "distributed.worker.http.routes": [],
+        "distributed.admin.large-graph-warning-threshold": "1 TB",
+    }
+    if dashboard is None:
+        settings["distributed.scheduler.http.routes"] = []
+    dask.config.set(settings)
+
+
+def scheduler_options(dashboard: int | None) -> dict[str, Any]:
+    # Dask opens an HTTP port even without a dashboard; `client_of` closes it.
+    return {"dashboard": dashboard is not None, "dashboard_address": f"127.0.0.1:{dashboard or 0}"}
+
+
+def client_of(cluster: Any, stack: ExitStack, dashboard: int | None) -> Client:
+    if dashboard is None:
+        cluster.loop.add_callback(cluster.scheduler.http_server.stop)
+    return stack.enter_context(Client(cluster, set_as_default=False))
+
+
+def reachable_host(interface: str | None) -> str:
+    """The address at which other nodes reach this one. Dask's own guess asks a public host."""
+    if interface is None:
+        return socket.gethostbyname(socket.gethostname())
+    from distributed.utils import get_ip_interface
+
+    try:
+        return str(get_ip_interface(interface))
+    except ValueError as error:
+        raise InputError(f"interface: {error}") from None
+
+
+def _cluster(host: str, workers: int, dashboard: int | None) -> LocalCluster:
+    configure(dashboard)
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=host,
+        protocol="tls://",
+        security=Security.temporary(),
+        dashboard_address=None,
+        scheduler_kwargs=scheduler_options(dashboard),
+        worker_dashboard_address=None,
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+        preload=["hpsvm.cluster.dask_worker"],
+    )
+
+
+def start_local(workers: int, dashboard: int | None = None) -> DaskExecutor:
+    """Worker processes on this machine, on loopback. The credentials stay in memory."""
+    with ExitStack() as stack:
+        cluster = stack.enter_context(_cluster("127.0.0.1", workers, dashboard))
+        # Killing the workers is quick even in mid-task, and they hold nothing of value.
+        for nanny in cluster.workers.values():
+            stack.callback(_kill, nanny)
+        return DaskExecutor(client_of(cluster, stack, dashboard), stack.pop_all())
+
+
+def _kill(nanny: Any) -> None:
+    from distributed.core import Status
+
+    nanny.status = Status.closing_gracefully  # Or it would start a new worker.
+    if nanny.process and nanny.process.process:
+        nanny.loop.add_callback(nanny.process.process.kill)
+
+
+def start_step(
+    folder: Path, workers: int, interface: str | None, dashboard: int | None
+) -> DaskExecutor:
+    """The scheduler for the other tasks of this srun, which are in `dask_worker.work`."""
+
+    def watch(alive: int) -> None:
+        if not alive:
+            raise RunError("all workers are lost; run the same command again to resume")
+
+    with ExitStack() as stack:
+        cluster = stack.enter_context(_cluster(reachable_host(interface), 0, dashboard))
+        stack.enter_context(
+            rendezvous.published(folder, cluster.scheduler_address, cluster.security)
+        )
+        client = client_of(cluster, stack, dashboard)
+        # As in MPI_Init, wait for everyone: a task that came late could not learn of the end.
+        deadline = time.monotonic() + rendezvous.PATIENCE
+        while (joined := len(cluster.scheduler.workers)) < workers:
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"only {joined} of {workers} tasks reached {cluster.scheduler_address}; "
+                    f"they must all see {folder.parent}, and --interface may name a better network"
+                )
+            time.sleep(0.05)
+        return DaskExecutor(client, stack.pop_all(), watch)
+
+
+def connect(
+    scheduler: str, tls: dict[str, Path | None], watch: Callable[[int], None]
+) -> DaskExecutor:
+    """A user's own cluster, by address or scheduler file. `tls` has the keys ca, cert and key."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    if "://" not in scheduler and not scheduler.rpartition(":")[2].isdigit():
+        scheduler = _address_in(Path(scheduler))
+    try:
+        security = None
+        if any(tls.values()):
+            ca, cert, key = (tls[name] and str(tls[name]) for name in ("ca", "cert", "key"))
+            security = Security(True, tls_ca_file=ca, tls_client_cert=cert, tls_client_key=key)
+            scheduler = scheduler if "://" in scheduler else f"tls://{scheduler}"
+        client = Client(
+            scheduler, timeout=_CONNECT_SECONDS, security=security, set_as_default=False
+        )
+    except (OSError, TypeError, ValueError, RuntimeError) as error:
+        cause = (
+            str(error).splitlines()[0] if isinstance(error, OSError) else "check the TLS settings"
+        )
+        raise InputError(f"cannot connect to the Dask scheduler {scheduler}: {cause}") from None
+    stack = ExitStack()
+    stack.callback(client.close)
+    return DaskExecutor(client, stack, watch)
+
+
+def _address_in(path: Path) -> str:
+    """A scheduler that was started a moment ago may not have written its file yet."""
+    deadline = time.monotonic() + _CONNECT_SECONDS
+    while True:
+        try:
+            return str(json.loads(path.read_bytes())["address"])
+        except (OSError, ValueError, KeyError, TypeError):
+            if time.monotonic() > deadline:
+                raise InputError(f"{path} is neither a scheduler file nor an address") from None
+            time.sleep(0.1)

@@ -1,0 +1,105 @@
+"""Any Dask cluster, through its client."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+from distributed import Client, KilledWorker, WorkerPlugin
+
+from hpsvm.cluster import shared
+from hpsvm.cluster.executor import Executor
+from hpsvm.errors import RunError
+
+
+class _Share(WorkerPlugin):
+    """Unlike scattered data, a plugin reaches workers that join late or restart."""
+
+    def __init__(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        self.name, self.key, self.arrays = f"hpsvm-{key}", key, arrays
+
+    def setup(self, worker: Any) -> None:
+        shared.install(self.key, self.arrays)
+        self.limits = shared.single_threaded()
+
+    def teardown(self, worker: Any) -> None:
+        shared.remove(self.key)
+        self.limits.restore_original_limits()
+
+
+class DaskExecutor(Executor):
+    """`owned` is closed with the executor, and `watch` is called with every new worker count."""
+
+    name = "dask"
+
+    def __init__(
+        self,
+        client: Client,
+        owned: ExitStack | None = None,
+        watch: Callable[[int], None] = lambda workers: None,
+    ) -> None:
+        self.client, self._owned, self._watch = client, owned, watch
+        self._plugins: list[str] = []
+        self._running: dict[Future[Any], Any] = {}
+        self._workers, self._counted = 0, -np.inf
+
+    @property
+    def workers(self) -> int:
+        if time.monotonic() - self._counted > 1 and self.client.status == "running":
+            with suppress(OSError):
+                self._workers = sum(self.client.nthreads().values())
+            self._counted = time.monotonic()
+        return self._workers
+
+    def check(self) -> None:
+        if self.client.status != "running":
+            raise RunError("the Dask scheduler is gone; run the same command again to resume")
+        self._watch(self.workers)
+
+    def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        remote = self._running[future] = self.client.submit(_call, function, args, pure=False)
+        self.client.loop.add_callback(self._settle, remote, future)
+        return future
+
+    async def _settle(self, remote: Any, future: Future[Any]) -> None:
+        """Copy a Dask future's end to a standard one. This runs in the client's event loop."""
+        with suppress(InvalidStateError):  # It was aborted meanwhile.
+            try:
+                future.set_result(await self.client.gather(remote, asynchronous=True))
+            except KilledWorker:
+                future.set_exception(
+                    RuntimeError("its workers kept dying, perhaps for lack of memory")
+                )
+            except BaseException as error:
+                future.set_exception(error)
+        self._running.pop(future, None)
+
+    def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        plugin = _Share(key, arrays)
+        self._plugins.append(plugin.name)
+        # A worker that dies meanwhile has no need of it, and its successor will be told.
+        with suppress(OSError):
+            self.client.register_plugin(plugin)
+
+    def abort(self) -> None:
+        # Dask cannot interrupt a running task: it finishes unheeded.
+        running, self._running = self._running.copy(), {}
+        for future in running:
+            future.cancel()
+        if running and self.client.status == "running":
+            with suppress(OSError):
+                self.client.cancel(list(running.values()))
+
+    def close(self) -> None:
+        with self._owned or ExitStack():
+            self.abort()
+            for name in reversed(self._plugins if self.client.status == "running" else []):
+                with suppress(OSError, KeyError, ValueError):
+                    self.client.unregister_worker_plugin(name)
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    return function(*args)

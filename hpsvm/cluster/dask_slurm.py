@@ -1,0 +1,140 @@
+"""A scheduler here, and workers as Slurm jobs of their own, through dask-jobqueue."""
+
+import logging
+import os
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+from distributed import Security
+
+from hpsvm.cluster import rendezvous, slurm
+from hpsvm.cluster.dask_clusters import client_of, configure, reachable_host, scheduler_options
+from hpsvm.cluster.dask_executor import DaskExecutor
+from hpsvm.errors import InputError, RunError
+
+_STILLBORN = 3  # Replacements for jobs that end without ever connecting.
+
+
+@dataclass(frozen=True)
+class WorkerJobs:
+    count: int
+    cores: int
+    options: dict[str, object]  # For sbatch.
+    prologue: Sequence[str]
+    logs: Path
+
+
+@dataclass
+class _Keeper:
+    """Submits worker jobs, and replaces those that are cancelled or expire."""
+
+    jobs: WorkerJobs
+    folder: Path
+    cluster: Any = None
+    refusal: InputError | None = None
+    connected: set[str] = field(default_factory=set)
+    stillborn: int = 0
+    interval: float = 2.0
+    asked: float = 0.0
+
+    def script(self, name: str) -> str:
+        """dask-jobqueue's own script quotes nothing."""
+        logs = str(self.jobs.logs).replace("%", "%%")
+        fixed = {"job-name": "hpsvm-worker", "ntasks": 1, "cpus-per-task": self.jobs.cores}
+        header = slurm.header({**fixed, "output": f"{logs}/worker-%j.log", **self.jobs.options})
+        worker = [sys.executable, "-m", "hpsvm.cluster.dask_worker", str(self.folder), name]
+        command = "exec " + shlex.join([*worker, str(self.jobs.cores)])
+        return "\n".join(["#!/bin/bash", header, *self.jobs.prologue, command, ""])
+
+    def job_class(self) -> type:
+        keeper = self
+
+        class WorkerJob(SLURMJob):
+            def job_script(self) -> str:
+                return keeper.script(str(self.name))
+
+            async def _submit_job(self, script_filename: str) -> str:
+                try:
+                    return slurm.call("sbatch", "--parsable", script_filename)
+                except InputError as error:  # dask-jobqueue would only log it.
+                    keeper.refusal = error
+                    raise
+
+        return WorkerJob
+
+    def watch(self, workers: int) -> None:
+        if self.refusal and not workers:
+            raise self.refusal
+        present = {str(worker.name) for worker in list(self.cluster.scheduler.workers.values())}
+        if not present <= self.connected:
+            self.connected, self.stillborn = self.connected | present, 0
+        if len(present) >= self.jobs.count:
+            self.interval = 2.0
+        elif time.monotonic() - self.asked > self.interval:
+            self.asked, self.interval = time.monotonic(), min(1.3 * self.interval, 60)
+            with suppress(RunError):  # The controller may be busy; ask again later.
+                self._replace(
+                    slurm.call("squeue", "-h", "-o", "%i", "-u", str(os.getuid())).split()
+                )
+        if self.stillborn >= _STILLBORN and not workers:
+            raise RunError(
+                f"worker jobs end before they connect; see their logs in {self.jobs.logs}"
+            )
+
+    def _replace(self, queued: list[str]) -> None:
+        for name, job in list(self.cluster.workers.items()):
+            ended = job.job_id and job.job_id not in queued
+            if ended and self.cluster.worker_spec.pop(name, None):
+                self.stillborn += name not in self.connected
+        if self.stillborn < _STILLBORN:
+            self.cluster.scale(jobs=self.jobs.count)
+
+
+def start_slurm(
+    jobs: WorkerJobs,
+    folder: Path,
+    interface: str | None,
+    dashboard: int | None,
+    watch: Callable[[int], None],
+) -> DaskExecutor:
+    keeper = _Keeper(jobs, folder)
+    slurm.call("sbatch", "--test-only", script=keeper.script("test"))
+    jobs.logs.mkdir(exist_ok=True)
+    configure(dashboard)
+    logging.getLogger("dask_jobqueue").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        # dask-jobqueue copies the keys to files, which our workers have no use for.
+        scratch = stack.enter_context(tempfile.TemporaryDirectory())
+        cluster = keeper.cluster = SLURMCluster(
+            job_cls=keeper.job_class(),
+            cores=jobs.cores,
+            processes=1,
+            memory="1GB",  # Required, and unused with our own script.
+            protocol="tls://",
+            security=Security.temporary(),
+            shared_temp_directory=scratch,
+            scheduler_options={"host": reachable_host(interface), **scheduler_options(dashboard)},
+            silence_logs="critical",
+        )
+        stack.enter_context(cluster)
+        stack.enter_context(
+            rendezvous.published(folder, cluster.scheduler_address, cluster.security)
+        )
+        client = client_of(cluster, stack, dashboard)
+        cluster.scale(jobs=jobs.count)
+
+        def watch_both(workers: int) -> None:
+            keeper.watch(workers)
+            watch(workers)
+
+        executor = DaskExecutor(client, stack.pop_all(), watch_both)
+        executor.name = "slurm"
+        return executor

@@ -1,0 +1,49 @@
+"""The contract of every executor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Self
+
+import numpy as np
+
+ATTEMPTS = 5  # A task that takes down this many workers is given up.
+
+
+class Executor(ABC):
+    """Runs tasks in about the order they were submitted, each on one BLAS thread."""
+
+    name: str
+
+    @property
+    @abstractmethod
+    def workers(self) -> int:
+        """How many tasks can run at this moment."""
+
+    @abstractmethod
+    def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
+        """As in concurrent.futures. `function` must be importable on the workers."""
+
+    @abstractmethod
+    def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        """Send arrays once to every worker, present or future, for `shared.fetch(key)`.
+
+        It may wait for the tasks already submitted.
+        """
+
+    @abstractmethod
+    def abort(self) -> None:
+        """Give up all unfinished tasks without waiting for them. New ones may follow."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Abort, and release the workers and the shared arrays."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise if waiting has become pointless. Call it regularly while tasks are out."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()

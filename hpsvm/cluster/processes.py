@@ -1,0 +1,125 @@
+"""Worker processes on this machine.
+
+Each worker is a process pool of one, served by a thread. So a worker that dies is replaced
+alone, and only its own task is tried again.
+"""
+
+import multiprocessing
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import psutil
+
+from hpsvm.cluster import shared
+from hpsvm.cluster.executor import ATTEMPTS, Executor
+
+Shares = dict[str, dict[str, np.ndarray]]
+
+# A forked worker starts in milliseconds, with the compiled solver and the data in place.
+_CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+
+def _start_worker(shares: Shares, parent: int) -> None:
+    # The coordinator answers these for everyone.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for key, arrays in shares.items():
+        shared.install(key, arrays)
+    if _CONTEXT.get_start_method() != "fork":
+        shared.single_threaded()
+
+    def die_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+
+
+class _Crew:
+    """The workers that know one set of shared arrays."""
+
+    def __init__(self, size: int, shares: Shares) -> None:
+        self._shares, self._dismissed = shares, False
+        self._lock = threading.Lock()  # Two forks at once would inherit each other's pipes.
+        self._processes: dict[ProcessPoolExecutor, psutil.Process] = {}
+        self._idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
+        for _ in range(size):
+            self._idle.put(self._hire())
+        self.threads = ThreadPoolExecutor(size)
+
+    def _hire(self) -> ProcessPoolExecutor:
+        with self._lock:
+            if self._dismissed:
+                raise RuntimeError("the task was aborted")
+            pool = ProcessPoolExecutor(1, _CONTEXT, _start_worker, (self._shares, os.getpid()))
+            self._processes[pool] = psutil.Process(pool.submit(os.getpid).result())
+            return pool
+
+    def run(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        pool = self._idle.get()
+        try:
+            for _ in range(ATTEMPTS):
+                try:
+                    return pool.submit(function, *args).result()
+                except BrokenProcessPool:
+                    with suppress(BrokenProcessPool, psutil.NoSuchProcess):  # Killed at birth.
+                        pool = self._hire()
+            raise RuntimeError(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
+        finally:
+            self._idle.put(pool)
+
+    def dismiss(self) -> None:
+        self.threads.shutdown(wait=False, cancel_futures=True)
+        with self._lock:
+            self._dismissed = True
+        for pool, process in self._processes.items():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+            pool.shutdown()
+
+
+class ProcessExecutor(Executor):
+    name = "local"
+
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
+        self._shares: Shares = {}
+        self._crew: _Crew | None = None
+        self._limits = shared.single_threaded()
+
+    @property
+    def workers(self) -> int:
+        return self._workers
+
+    def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
+        self._crew = self._crew or _Crew(self._workers, self._shares)
+        return self._crew.threads.submit(self._crew.run, function, args)
+
+    def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        # New workers inherit the arrays, so there is one copy however many they are.
+        if self._crew:
+            self._crew.threads.shutdown()
+        self.abort()
+        self._shares = {**self._shares, key: arrays}
+
+    def abort(self) -> None:
+        if self._crew:
+            self._crew.dismiss()
+        self._crew = None
+
+    def close(self) -> None:
+        self.abort()
+        self._shares = {}
+        self._limits.restore_original_limits()

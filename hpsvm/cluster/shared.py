@@ -1,0 +1,47 @@
+"""A worker's side of `Executor.share`."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
+
+_arrays: dict[str, dict[str, np.ndarray]] = {}
+_derived: dict[str, dict[Hashable, Any]] = {}
+_lock = threading.Lock()
+
+
+def install(key: str, arrays: dict[str, np.ndarray]) -> None:
+    views = {name: array.view() for name, array in arrays.items()}
+    for view in views.values():
+        view.flags.writeable = False
+    _arrays[key], _derived[key] = views, {}
+
+
+def remove(key: str) -> None:
+    _arrays.pop(key, None)
+    _derived.pop(key, None)
+
+
+def fetch(key: str) -> dict[str, np.ndarray]:
+    """The arrays shared under `key`, read-only."""
+    return _arrays[key]
+
+
+def derive(key: str, name: Hashable, build: Callable[[dict[str, np.ndarray]], T]) -> T:
+    """`build(fetch(key))`, computed once per worker process and released with the arrays."""
+    with _lock:
+        if name not in _derived[key]:
+            _derived[key][name] = build(fetch(key))
+        derived: T = _derived[key][name]
+        return derived
+
+
+def single_threaded() -> Any:
+    """Limit BLAS to one thread, until `restore_original_limits()` is called on the result."""
+    import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
+
+    return threadpool_limits(1)

@@ -1,0 +1,44 @@
+"""Threads of the calling process: for TuneCV, which must not fork a user's program.
+
+The solver releases the GIL, and the threads share one matrix of distances.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from hpsvm.cluster import shared
+from hpsvm.cluster.executor import Executor
+
+
+class ThreadExecutor(Executor):
+    name = "threads"
+
+    def __init__(self, workers: int) -> None:
+        self._workers, self._pool = workers, ThreadPoolExecutor(workers)
+        self._keys: list[str] = []
+        self._limits = shared.single_threaded()
+
+    @property
+    def workers(self) -> int:
+        return self._workers
+
+    def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
+        return self._pool.submit(function, *args)
+
+    def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
+        shared.install(key, arrays)
+        self._keys.append(key)
+
+    def abort(self) -> None:
+        # A thread cannot be stopped: a running task finishes unheeded.
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool = ThreadPoolExecutor(self._workers)
+
+    def close(self) -> None:
+        self.abort()
+        for key in self._keys:
+            shared.remove(key)
+        self._limits.restore_original_limits()

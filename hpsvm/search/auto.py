@@ -1,0 +1,1 @@
+from hpsvm.search.grid import grid as auto

@@ -1,0 +1,49 @@
+"""The `hpsvm` command. Heavy libraries are imported inside the commands, so that help is quick."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from hpsvm import __version__
+from hpsvm.cli.output import report_error
+from hpsvm.cli.predict import predict
+from hpsvm.cli.show import show
+from hpsvm.cli.submit import submit
+from hpsvm.cli.tune import tune
+from hpsvm.cluster.launch import detect
+from hpsvm.errors import InputError, RunError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(tune)
+app.command()(show)
+app.command()(predict)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(submit)
+
+
+@app.callback(invoke_without_command=True)
+def _overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Tune and train support vector machines, on a laptop or a cluster."""
+    if version or not context.invoked_subcommand:
+        print(f"hpsvm {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        status = app(arguments, prog_name="hpsvm", standalone_mode=False)
+    except (InputError, RunError) as error:
+        report_error(str(error))
+        status = error.status
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base.
+            raise
+        status = 0  # Of many ranks with the same mistake, only the first speaks.
+        if detect().rank == 0:
+            report_error(error.format_message())
+            status = InputError.status
+    sys.exit(status or 0)

@@ -1,0 +1,86 @@
+"""`hpsvm show`."""
+
+import statistics
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hpsvm.cli.output import duration, print_json
+from hpsvm.cli.summary import describe_job, print_summary, print_table
+
+_WIDEST_CONFUSION = 24
+
+
+def show(
+    results: Annotated[list[Path], typer.Argument(help="One results file, or several to compare.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show the results of a finished or a running job."""
+    from hpsvm.store.claim import is_abandoned
+    from hpsvm.store.results import read_summary
+
+    summaries = []
+    for path in results:
+        abandoned = is_abandoned(path)  # Asked first: the writer may finish in between.
+        summaries.append({**read_summary(path), "file": str(path)})
+        if summaries[-1]["status"] == "running" and abandoned and is_abandoned(path):
+            summaries[-1]["status"] = "interrupted"
+    if as_json:
+        print_json(summaries[0] if len(results) == 1 else {"results": summaries})
+    elif len(results) > 1:
+        _compare(summaries)
+    else:
+        print(describe_job(summaries[0]))
+        print_summary(summaries[0], str(results[0]))
+        if "classes" in (summaries[0]["test"] or {}):
+            _print_classes(summaries[0]["test"])
+
+
+def _print_classes(test: dict[str, Any]) -> None:
+    rows = [["Class", "", "Test rows", "Accuracy"]]
+    for each in test["classes"]:
+        accuracy = "-" if each["accuracy"] is None else f"{each['accuracy']:.4f}"
+        rows.append([each["label"], each["name"], f"{each['rows']:,}", accuracy])
+    print()
+    print_table(rows, left=2)
+    labels, counts = test["confusion"]["labels"], test["confusion"]["counts"]
+    print()
+    if len(labels) > _WIDEST_CONFUSION:
+        print("The confusion matrix is too wide to print; it is in --json and in /test/confusion.")
+        return
+    body = [
+        [label, *(str(n or ".") for n in row)] for label, row in zip(labels, counts, strict=True)
+    ]
+    print_table([["true \\ predicted", *labels], *body])
+
+
+def _compare(summaries: list[dict[str, Any]]) -> None:
+    def figure(value: float | None) -> str:
+        return "-" if value is None else f"{value:.4g}"
+
+    rows = [
+        ["File", "Status", "Model", "Seed", "Trials", "C", "gamma", "Validation", "Test", "Time"]
+    ]
+    tested: dict[str, list[float]] = {}
+    for summary in summaries:
+        best, test = summary["best"], summary["test"] or {}
+        name = "mse" if "mse" in test else "accuracy"
+        if test:
+            tested.setdefault(name, []).append(test[name])
+        rows.append(
+            [
+                *(str(summary[key]) for key in ("file", "status", "model", "seed", "trials")),
+                *(figure(best["params"][key]) for key in ("C", "gamma")),
+                f"{summary['metric']} {figure(best['score'])}",
+                f"{name} {figure(test[name])}" if test else "-",
+                duration(summary["seconds"]["total"]),
+            ]
+        )
+    print_table(rows, left=3)
+    for name, values in tested.items():
+        if len(values) > 1:
+            mean, spread = statistics.mean(values), statistics.stdev(values)
+            print(
+                f"\nTest {name} of {len(values)} runs: mean {mean:.4g}, standard deviation {spread:.2g}"
+            )

@@ -1,0 +1,99 @@
+"""`hpsvm submit`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hpsvm.cli.output import plain, report
+from hpsvm.cli.tune import job_options
+from hpsvm.cluster import slurm
+from hpsvm.errors import InputError
+
+Text = str | None
+
+
+def submit(
+    context: typer.Context,
+    job_file: Annotated[Path, typer.Argument(metavar="JOB.toml")],
+    time: Annotated[str, typer.Option(help="The length of one slot, as sbatch reads it.")],
+    nodes: Annotated[int, typer.Option(min=1, help="Nodes to ask for.")] = 1,
+    tasks_per_node: Annotated[
+        int | None, typer.Option(min=1, help="Default: whole nodes, a task per core.")
+    ] = None,
+    partition: Annotated[Text, typer.Option(help="Slurm's partition.")] = None,
+    account: Annotated[Text, typer.Option(help="The account to charge.")] = None,
+    mem: Annotated[Text, typer.Option(help="Memory per node, as sbatch reads it.")] = None,
+    mpi: Annotated[Text, typer.Option(help="srun's --mpi, as in pmi2 or pmix.")] = None,
+    only_print: Annotated[
+        bool, typer.Option("--print", "--dry-run", help="Print the script and submit nothing.")
+    ] = False,
+) -> None:
+    """Write a batch script that requeues itself until the job is done, and submit it.
+
+    Other options are passed on to `hpsvm tune`.
+    """
+    from hpsvm.store.claim import check_writable
+    from hpsvm.tuning.job import load_job
+
+    arguments = [str(job_file.absolute()), *context.args]
+    parent: Any = context.parent
+    parsed = parent.command.get_command(parent, "tune").make_context("tune", list(arguments))
+    job = load_job(job_file, job_options(parsed.params))
+    if job.scheduler or job.backend in ("local", "slurm"):
+        raise InputError(
+            "a submitted job works on its own tasks; use the backend auto, mpi or dask"
+        )
+    if (minutes := slurm.minutes(time)) <= 0:
+        raise InputError("--time must be longer than zero")
+    out = job.out.absolute()
+    options = {
+        "job-name": f"hpsvm-{job_file.stem}",
+        "nodes": nodes,
+        "ntasks-per-node": tasks_per_node,
+        "exclusive": tasks_per_node is None,
+        "time": time,
+        "partition": partition,
+        "account": account,
+        "mem": mem,
+        "chdir": Path.cwd(),
+        "output": f"{str(out).replace('%', '%%')}.log",
+        "open-mode": "append",
+        "requeue": True,
+        "signal": f"USR1@{min(max(round(minutes), 10), 120)}",  # Slurm may send it 60 s earlier.
+    }
+    script = _script(options, mpi, arguments, whole_nodes=tasks_per_node is None)
+    if only_print:
+        sys.stdout.write(script)
+        return
+
+    from hpsvm.tuning.inputs import load_inputs
+    from hpsvm.tuning.resume import open_results
+    from hpsvm.tuning.spaces import build_spaces, build_strategy
+
+    # Bad input should not wait in the queue before it is found.
+    check_writable(out)
+    inputs = load_inputs(job, lambda message: None)
+    strategy = build_strategy(job, inputs.problem, build_spaces(job, inputs.problem))
+    open_results(job, inputs, strategy, parsed.params["overwrite"])
+    number = slurm.call("sbatch", "--parsable", script=script).partition(";")[0]
+    Path(f"{out}.sbatch").write_text(script)
+    print(f"Submitted batch job {plain(number)}")
+    report(f"script and log: {job.out}.sbatch, {job.out}.log")
+    report(f"progress: hpsvm show {shlex.quote(str(job.out))}")
+
+
+def _script(options: dict[str, Any], mpi: Text, arguments: list[str], whole_nodes: bool) -> str:
+    srun = ["srun", *([f"--mpi={mpi}"] if mpi else [])]
+    lines = ["#!/bin/bash", slurm.header(options), ""]
+    count = ""
+    if whole_nodes:
+        lines += [
+            "# One task per CPU. Slurm lists them as in 64(x2),32.",
+            r"""tasks=$(($(sed 's/(x/*/g; s/)//g; s/,/+/g' <<<"$SLURM_JOB_CPUS_PER_NODE")))""",
+        ]
+        count = ' --ntasks="$tasks"'
+    tune = shlex.join([sys.executable, "-m", "hpsvm.tune", *arguments, "--requeue"])
+    return "\n".join([*lines, f"{shlex.join(srun)}{count} {tune}", ""])

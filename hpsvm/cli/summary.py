@@ -1,0 +1,102 @@
+"""A results summary as text."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from hpsvm.cli.output import duration, plain
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _validation(cv: str) -> str:
+    if cv[0].isdigit():
+        return f"{cv} folds"
+    return {"l": "leave-one-out", "g": f"{cv.partition(':')[2]} grouped folds"}.get(cv[0], cv)
+
+
+def describe_job(summary: dict[str, Any]) -> str:
+    data = summary["data"]
+    model = "/".join(summary["kernels"]) + (
+        f", {summary['multiclass']}" if summary["multiclass"] else ""
+    )
+    size = f"{_count(data['rows'], 'row')} × {_count(data['features'], 'feature')}"
+    size += f", {data['classes']} classes" if data["classes"] else ""
+    search = summary["search"] + ("" if summary["refine"] == "none" else f" + {summary['refine']}")
+    return f"{summary['model']} ({model}) on {size}; {search} search, {_validation(summary['cv'])}"
+
+
+def _workers(summary: dict[str, Any]) -> str:
+    return _count(summary["workers"], f"{summary['backend']} worker")
+
+
+def opening_line(summary: dict[str, Any]) -> str:
+    return describe_job(summary) + (f"; {_workers(summary)}" if summary["workers"] else "")
+
+
+def _parameter(name: str, value: Any) -> str:
+    if name not in ("C", "gamma"):
+        return f"{name} = {value if isinstance(value, str) else format(value, '.6g')}"
+    return f"{name} = {value:.6g} (2^{math.log2(value):.3g})"
+
+
+def _test_line(test: dict[str, Any]) -> str:
+    if "mse" in test:
+        figures = [f"{name} {test[name]:.4g}" for name in ("mse", "mae", "max_error")]
+        figures += [] if test["r2"] is None else [f"r2 {test['r2']:.4f}"]
+    else:
+        names = ("accuracy", "average_accuracy", "kappa")
+        figures = [f"{name.replace('_', ' ')} {test[name]:.4f}" for name in names]
+        if "roc_auc" in test:
+            figures.append(f"ROC area {test['roc_auc']:.4f} ± {test['roc_auc_se']:.4f}")
+    rows = "rows" if test["origin"] == "file" else test["origin"]
+    return f"{', '.join(figures)} on {test['rows']:,} {rows}"
+
+
+def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    best, seconds = summary["best"], summary["seconds"]
+    if summary["status"] != "complete":
+        yield "Status", summary["status"]
+    if best["score"] is not None:
+        params = {name: value for name, value in best["params"].items() if value is not None}
+        if len(summary["kernels"]) == 1:
+            del params["kernel"]
+        yield "Best", ", ".join(_parameter(*item) for item in params.items())
+        if toolbox := best.get("lssvmlab"):
+            yield "LS-SVMlab", ", ".join(_parameter(*item) for item in toolbox.items() if item[1])
+        spread = (
+            ""
+            if best["spread"] is None
+            else f", standard deviation {best['spread']:.2g} over folds"
+        )
+        yield "Validation", f"{summary['metric']} {best['score']:.4g}{spread}"
+    if summary["test"]:
+        yield "Test", _test_line(summary["test"])
+    if "support_vectors" in best:
+        yield "Model", _count(best["support_vectors"], "support vector")
+    odd = [
+        f"{n} {k.replace('_', ' ')}" for k, n in summary["trial_counts"].items() if n and k != "ok"
+    ]
+    trials = _count(summary["trials"], "trial") + (f" ({', '.join(odd)})" if odd else "")
+    busy = "" if summary["busy"] is None else f", {summary['busy']:.0%} busy"
+    yield "Search", f"{trials} in {duration(seconds['search'])} on {_workers(summary)}{busy}"
+    runs = f" over {summary['runs']} runs" if summary["runs"] > 1 else ""
+    yield "Total time", duration(seconds["total"]) + runs
+    for warning in summary["warnings"]:
+        yield "Warning", warning
+
+
+def print_summary(summary: dict[str, Any], file: str) -> None:
+    for title, text in (*_facts(summary), ("Results", file)):
+        print(f"{title:<11} {plain(text)}")
+
+
+def print_table(rows: list[list[str]], left: int = 1) -> None:
+    """Columns as wide as they need to be, the first `left` of them aligned left."""
+    rows = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (c.ljust(widths[k]) if k < left else c.rjust(widths[k]) for k, c in enumerate(row))
+        print("  ".join(cells).rstrip())

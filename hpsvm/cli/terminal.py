@@ -1,0 +1,98 @@
+"""A run's link to the user: its messages, and the signals that stop it."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from hpsvm.cli.output import Meter, report, report_error
+from hpsvm.cli.summary import opening_line
+from hpsvm.cluster import slurm
+from hpsvm.errors import InputError, Interrupted, RunError
+
+if TYPE_CHECKING:
+    from hpsvm.tuning.run import Progress
+
+_GRACE = 4.0  # Seconds from a signal to the exit, whatever else is hanging by then.
+
+
+class Terminal:
+    """With `requeue`, the wall-time warning (SIGUSR1) also puts the Slurm job back in the queue."""
+
+    def __init__(self, requeue: bool) -> None:
+        self.started = time.monotonic()
+        self.requeue = requeue
+        self.signal: signal.Signals | None = None
+        self.abrupt = False  # Whether a signal may raise wherever the program stands.
+        self.began = False
+        self._meter: Meter | None = None
+        self._progress_made: Callable[[], bool] = lambda: False
+        self._leaving = threading.Lock()
+        self._pid = os.getpid()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, self._on_signal)
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        # Slurm sends SIGTERM twice, and a newly forked worker still has this handler.
+        if self.signal or os.getpid() != self._pid:
+            return
+        self.signal = signal.Signals(number)
+        deadline = threading.Timer(
+            _GRACE, self.leave_interrupted, [f"stopped by {self.signal.name}"]
+        )
+        deadline.daemon = True
+        deadline.start()
+        if self.abrupt:
+            self.check()
+
+    def check(self) -> None:
+        if self.signal:
+            raise Interrupted(f"stopped by {self.signal.name}")
+
+    def notice(self, message: str) -> None:
+        report(f"note: {message}")
+
+    def begin(self, summary: dict[str, Any], progress_made: Callable[[], bool]) -> None:
+        self.abrupt, self.began, self._progress_made = False, True, progress_made
+        report(opening_line(summary))
+        self._meter = Meter(summary["metric"])
+
+    def progress(self, progress: "Progress") -> None:
+        if self._meter:
+            self._meter.update(progress)
+
+    def end(self) -> None:
+        self.abrupt = False
+        if self._meter:
+            self._meter.close()
+
+    def _requeue(self) -> int:
+        if not self._progress_made():
+            report_error(
+                "no task finished in this whole slot, so the job is not requeued; "
+                "ask for a longer --time"
+            )
+            return RunError.status
+        report("requeueing the job")
+        try:
+            slurm.call("scontrol", "requeue", os.environ.get("SLURM_JOB_ID", ""))
+        except (InputError, RunError) as error:
+            report_error(f"the job could not be requeued, so submit it again: {error}")
+        return Interrupted.status
+
+    def leave_interrupted(self, reason: str) -> NoReturn:
+        self._leaving.acquire()  # The deadline and the main thread may both come here.
+        self.end()
+        report(f"{reason}; finished work is saved, and the same command carries on")
+        warned = self.requeue and self.signal == signal.SIGUSR1
+        leave(self._requeue() if warned else Interrupted.status)
+
+
+def leave(status: int) -> NoReturn:
+    """Exit without waiting for threads that are still inside an abandoned task."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

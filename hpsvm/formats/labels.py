@@ -1,0 +1,49 @@
+"""From labels as the user spelled them to class numbers or target values."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpsvm.dataset import Dataset
+from hpsvm.errors import InputError
+from hpsvm.formats.cells import MISSING, is_number
+
+
+def meaning(label: str) -> float | str:
+    """What a label stands for: +1, 1 and 1.0 are one class."""
+    return float(label.replace(",", ".")) if is_number(label) else label
+
+
+def _distinct(data: Dataset) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The different spellings, the first row of each, and every row's spelling."""
+    if data.labels is None:
+        raise InputError(f"{data.source} has no label column {data.schema.label}".strip())
+    texts, first, inverse = np.unique(data.labels, return_index=True, return_inverse=True)
+    for text, row in zip(texts.tolist(), first, strict=True):
+        if text.lower() in MISSING:
+            raise InputError(f"{data.where(row)}: the label is missing ({text or 'empty'})")
+    return texts.tolist(), first, inverse
+
+
+def class_numbers(data: Dataset, known: Sequence[str] = ()) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's class, and the classes: `known` and then the new ones, numbers before words."""
+    texts, first, inverse = _distinct(data)
+    number = {meaning(label): k for k, label in enumerate(known)}
+    spelling = {meaning(texts[k]): texts[k] for k in np.argsort(-first)}  # The first one stays.
+    new = sorted(set(spelling) - set(number), key=lambda m: (isinstance(m, str), m))
+    number.update({each: len(known) + k for k, each in enumerate(new)})
+    classes = (*known, *(spelling[each] for each in new))
+    return np.array([number[meaning(text)] for text in texts])[inverse], classes
+
+
+def target_values(data: Dataset) -> np.ndarray:
+    texts, first, inverse = _distinct(data)
+    values = [meaning(text) for text in texts]
+    for value, row in zip(values, first, strict=True):
+        if isinstance(value, str) or not math.isfinite(value):
+            raise InputError(
+                f"{data.where(row)}: the target {value!r} is not a number; "
+                "for classes, use the model svc or lssvc"
+            )
+    return np.array(values, float)[inverse]

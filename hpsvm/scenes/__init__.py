@@ -1,0 +1,1 @@
+"""From a scene and its ground truth to rows."""

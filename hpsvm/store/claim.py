@@ -1,0 +1,164 @@
+"""The sole right to write a results file, without file locks, which cluster file systems lack.
+
+The claim is a small file beside the results that names its owner. An owner on this machine is
+looked up in the process table. One elsewhere proves that it lives by rewriting the claim every
+second. Before each save the writer checks that the claim is still its own, so even a writer that
+was wrongly taken for dead cannot overwrite its successor's work.
+"""
+
+import glob
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from hpsvm.errors import InputError, RunError
+
+_BEAT, _SILENCE = 1.0, 8.0  # Seconds.
+
+
+def _machine() -> str:
+    """What process numbers are unique within. Containers may share a host name."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """The owner, or nothing if the claim is missing or half written."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def _process(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _claim_path(results: Path) -> Path:
+    return results.with_name(f".{results.name}.claim")
+
+
+def is_abandoned(results: Path) -> bool:
+    """A quick guess, for display, that a file marked as running has no writer."""
+    claim = _claim_path(results)
+    try:
+        owner, age = _read(claim), time.time() - claim.stat().st_mtime
+    except OSError:
+        return True
+    return not _process(owner["pid"]) if owner.get("machine") == _machine() else age > 300
+
+
+def check_writable(results: Path) -> None:
+    if results.is_dir():
+        raise InputError(f"cannot write {results}: it is a folder")
+    if not results.parent.is_dir():
+        raise InputError(f"cannot write {results}: there is no folder {results.parent}")
+    if not os.access(results.parent, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write {results}: the folder is not writable")
+
+
+class Claim:
+    def __init__(self, results: Path) -> None:
+        self.results, self._path = results, _claim_path(results)
+        self._token = uuid.uuid4().hex
+        self._owner = {
+            "token": self._token,
+            "machine": _machine(),
+            "pid": os.getpid(),
+            "started": psutil.Process().create_time(),
+        }
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+
+    def _contents(self, beat: int) -> bytes:
+        return json.dumps({**self._owner, "beat": f"{beat:012}"}).encode()
+
+    def _lives(self, owner: dict[str, Any]) -> bool:
+        if owner.get("machine") == _machine():
+            with suppress(psutil.NoSuchProcess):
+                if not _process(owner["pid"]):
+                    return False
+                if abs(psutil.Process(owner["pid"]).create_time() - owner["started"]) < 1:
+                    return True
+        # Clocks differ between nodes, so watch for a change instead of reading the file's age.
+        deadline = time.monotonic() + (_SILENCE if owner else 1.5 * _BEAT)
+        while time.monotonic() < deadline and self._path.exists():
+            time.sleep(0.2)
+            if _read(self._path) not in (owner, {}):
+                return True
+        return False
+
+    def _create(self) -> None:
+        with open(self._path, "xb") as file:
+            file.write(self._contents(0))
+
+    def __enter__(self) -> Self:
+        check_writable(self.results)
+        try:
+            if self._path.exists() and not self._lives(_read(self._path)):
+                self._path.unlink(missing_ok=True)
+            self._create()
+        except FileExistsError:
+            owner = _read(self._path)
+            host = owner.get("machine", "?").split()[0]
+            raise InputError(
+                f"{self.results} is being written by process {owner.get('pid', '?')} on {host}; "
+                "wait for it, or choose another --out"
+            ) from None
+        except OSError as error:
+            with suppress(OSError):
+                if not self._path.stat().st_size:
+                    self._path.unlink()
+            raise InputError(f"cannot write {self.results}: {error.strerror}") from None
+        for draft in self.results.parent.glob(glob.escape(f".{self.results.name}.draft-") + "*"):
+            draft.unlink(missing_ok=True)
+        self._heart.start()
+        return self
+
+    def _beat(self) -> None:
+        beat = 0
+        while not self._released.wait(_BEAT):
+            beat += 1
+            with suppress(OSError), open(self._path, "r+b") as file:
+                if self._token.encode() in file.read():
+                    file.seek(0)
+                    file.write(self._contents(beat))
+
+    def _is_mine(self) -> bool:
+        return self._path.exists() and self._token.encode() in self._path.read_bytes()
+
+    def replace(self, contents: memoryview) -> None:
+        """Replace the results atomically. If that fails, the old file stays as it was."""
+        draft = self.results.with_name(f".{self.results.name}.draft-{self._token}")
+        try:
+            with open(draft, "xb") as file:
+                file.write(contents)
+                file.flush()
+                os.fsync(file.fileno())
+            if not self._is_mine():
+                raise RunError(f"another run has taken over {self.results}, so this one stops")
+            draft.replace(self.results)
+        except OSError as error:
+            kept = "; its last good state is kept" if self.results.exists() else ""
+            raise RunError(f"cannot write {self.results}: {error.strerror}{kept}") from None
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+    def __exit__(self, *details: object) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(OSError):
+            if self._is_mine():
+                self._path.unlink()

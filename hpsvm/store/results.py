@@ -1,0 +1,158 @@
+"""Reading and writing the results file. docs/results.md describes its layout."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hpsvm import __version__
+from hpsvm.errors import InputError
+from hpsvm.fitted import Predictor
+from hpsvm.store.predictor import read_predictor, write_predictor
+from hpsvm.store.trials import Trials
+from hpsvm.validation.splits import HELD, TRAIN
+
+FORMAT, FORMAT_VERSION = "hpsvm results", 1
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "h5py")
+
+
+@dataclass
+class Partial:
+    """The finished tasks of a group that is not finished."""
+
+    done: set[int] = field(default_factory=set)
+    sums: dict[str, np.ndarray] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+@dataclass
+class Results:
+    job: dict[str, Any]
+    fingerprints: dict[str, str]
+    roles: np.ndarray
+    trials: Trials
+    spare: Trials  # From earlier runs, and not asked for by this one so far.
+    summary: dict[str, Any] = field(default_factory=dict)
+    pending: dict[str, Partial] = field(default_factory=dict)
+    predictor: Predictor | None = None
+    fitted_params: dict[str, Any] | None = None  # Those of the predictor.
+
+
+@cache
+def _versions() -> str:
+    libraries = {name: version(name) for name in _LIBRARIES}
+    return json.dumps({"hpsvm": __version__, "python": python_version(), **libraries})
+
+
+def _write_test(group: h5py.Group, test: dict[str, Any]) -> None:
+    group.attrs.update({k: v for k, v in test.items() if isinstance(v, int | float | str)})
+    if "confusion" not in test:
+        return
+    classes = group.create_dataset("classes", data=test["confusion"]["labels"])
+    classes.make_scale("class")
+    confusion = group.create_dataset("confusion", data=test["confusion"]["counts"])
+    for axis, label in zip(confusion.dims, ("true class", "predicted class"), strict=True):
+        axis.label = label
+        axis.attach_scale(classes)
+    group["per_class_accuracy"] = np.array([row["accuracy"] for row in test["classes"]], float)
+
+
+def serialise(results: Results) -> memoryview:
+    """The whole file, in memory: HDF5 does not survive a full disk gracefully."""
+    buffer, status = io.BytesIO(), results.summary["status"]
+    with h5py.File(buffer, "w") as file:
+        file.attrs.update(
+            format=FORMAT,
+            format_version=FORMAT_VERSION,
+            status=status,
+            job=json.dumps(results.job),
+            fingerprints=json.dumps(results.fingerprints),
+            summary=json.dumps(results.summary),
+            versions=_versions(),
+        )
+        file["folds/training"] = (results.roles & TRAIN).astype(bool)
+        file["folds/held_out"] = (results.roles & HELD).astype(bool)
+        trials, spare = results.trials, results.spare
+        trials.write(file.create_group("trials"), trials.started(), status != "complete")
+        file["trials"].attrs.update(
+            metric=results.summary["metric"], lower_is_better=trials.sign > 0
+        )
+        if spare.index:
+            spare.write(file.create_group("spare"), np.array(list(spare.index.values())), False)
+        for key, partial in results.pending.items():
+            group = file.create_group(f"pending/{key}")
+            group.attrs["seconds"] = partial.seconds
+            group["done"] = sorted(partial.done)
+            for name, values in partial.sums.items():
+                group[f"sums/{name}"] = values
+        if results.predictor:
+            write_predictor(file.create_group("model"), results.predictor)
+            file["model"].attrs["params"] = json.dumps(results.fitted_params)
+        if results.summary["test"]:
+            _write_test(file.create_group("test"), results.summary["test"])
+    return buffer.getbuffer()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
+    try:
+        # The writer only ever renames, so locks are needless, and they often fail on Lustre.
+        with open(path, "rb") as stream, h5py.File(stream, "r") as file:
+            if str(file.attrs.get("format")) != FORMAT:
+                raise InputError(f"{path} is not a results file of hpsvm")
+            if (found := file.attrs["format_version"]) > FORMAT_VERSION:
+                raise InputError(f"{path} has format version {found}; upgrade hpsvm to read it")
+            yield file
+    except InputError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, KeyError, ValueError, RuntimeError, OverflowError):
+        raise InputError(f"{path} is damaged, or is not a results file of hpsvm") from None
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    with _opened(path) as file:
+        summary: dict[str, Any] = json.loads(file.attrs["summary"])
+        return summary
+
+
+def read_model(path: Path) -> Predictor:
+    with _opened(path) as file:
+        if "model" not in file:
+            status = file.attrs["status"]
+            raise InputError(f"{path} has no model yet: its run is {status}, not complete")
+        return read_predictor(file["model"])
+
+
+def read_results(path: Path) -> Results:
+    """The file as a resumed run starts from it: all its trials are spare until asked for."""
+    with _opened(path) as file:
+        roles = (TRAIN * file["folds/training"][:] + HELD * file["folds/held_out"][:]).astype("i1")
+        shape = len(roles), 1 if file["trials"].attrs["lower_is_better"] else -1
+        spare = Trials(*shape).read(file["trials"])
+        results = Results(
+            job=json.loads(file.attrs["job"]),
+            fingerprints=json.loads(file.attrs["fingerprints"]),
+            roles=roles,
+            trials=Trials(*shape),
+            spare=spare.read(file["spare"]) if "spare" in file else spare,
+            summary=json.loads(file.attrs["summary"]),
+        )
+        for key, group in file.get("pending", {}).items():
+            sums = {name: values[:] for name, values in group["sums"].items()}
+            seconds = float(group.attrs["seconds"])
+            results.pending[key] = Partial(set(group["done"][:].tolist()), sums, seconds)
+        if "model" in file:
+            results.predictor = read_predictor(file["model"])
+            results.fitted_params = json.loads(file["model"].attrs["params"])
+        return results

@@ -1,0 +1,1 @@
+"""The coordinator: from a job to a results file."""

@@ -1,0 +1,185 @@
+"""Choosing an executor from the job and from how this process was launched."""
+
+import os
+import signal
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from hpsvm.cluster import rendezvous, resources
+from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.launch import Launch
+from hpsvm.cluster.processes import ProcessExecutor
+from hpsvm.errors import InputError
+from hpsvm.models.limits import check_memory, size_text, worker_bytes
+from hpsvm.models.problem import Problem
+from hpsvm.store.claim import check_writable
+from hpsvm.tuning.job import Job
+
+Notice = Callable[[str], None]
+
+
+class Dismissed(BaseException):
+    """This process was a worker, or was not needed, and has nothing more to do."""
+
+
+def _mpi_obstacle(launch: Launch) -> str:
+    """Why the ranks cannot form an MPI world; empty if they have formed one."""
+    if not launch.wiring:
+        return "srun gave its tasks no MPI wiring"
+    import mpi4py
+
+    mpi4py.rc.initialize, mpi4py.rc.finalize = False, False
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError):
+        return "no MPI library was found (load your site's module, or install the extra mpich)"
+    library = MPI.Get_library_version().lower()
+    vendor = MPI.get_vendor()[0]
+    # Initialising these pairs would abort, so they must be told apart beforehand.
+    if launch.wiring in ("pmix", "openmpi") and vendor == "MPICH" and "pmix" not in library:
+        return "this MPICH cannot be started through PMIx"
+    if launch.wiring == "pmi" and vendor == "Open MPI" and MPI.get_vendor()[1] >= (4,):
+        return "this Open MPI cannot be started through PMI"
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
+    if MPI.COMM_WORLD.size != launch.size:
+        MPI.Finalize()
+        return f"the {launch.size} processes did not form one MPI world"
+    return ""
+
+
+def join_ranks(launch: Launch, job: Job | None, backend: str, notice: Notice) -> Executor | None:
+    """Form a cluster from the processes that were launched together, if there are several.
+
+    Only rank 0 returns. `job` is None if it could not be read: MPI's ranks must still meet.
+    """
+    if launch.size == 1:
+        return None
+    if launch.rank:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, signal.SIG_IGN)  # Rank 0 answers for everyone.
+
+    obstacle = "the backend is dask"
+    if backend in ("auto", "mpi") and not (job and job.scheduler):
+        obstacle = _mpi_obstacle(launch)
+        if not obstacle:
+            return _join_mpi(launch, notice)
+        if backend == "mpi" or not launch.step:
+            cure = "start it with the mpiexec of the MPI library that mpi4py uses"
+            if launch.step:
+                cure = "use srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI), or --backend auto"
+            raise Dismissed if launch.rank else InputError(f"{obstacle}; {cure}")
+    if job and launch.step and backend in ("auto", "dask") and not job.scheduler:
+        return _join_dask(launch, job, obstacle, notice)
+    if launch.rank:
+        raise Dismissed
+    if job:
+        notice(f"this backend has no use for the other {launch.size - 1} processes, so they end")
+    return None
+
+
+def _join_mpi(launch: Launch, notice: Notice) -> Executor:
+    from hpsvm.cluster import mpi
+
+    guardian = mpi.Guardian(launch.step)
+    if launch.rank:
+        mpi.serve(guardian, notice)
+        raise Dismissed
+    if launch.step and (cores := resources.cores()) > 1:
+        notice(f"an MPI rank uses one of its {cores} cores; prefer more tasks to --cpus-per-task")
+    return mpi.MPIExecutor(guardian)
+
+
+def _join_dask(launch: Launch, job: Job, reason: str, notice: Notice) -> Executor:
+    from hpsvm.cluster import dask_clusters, dask_worker
+
+    try:
+        check_writable(job.out)
+        dask_clusters.reachable_host(job.interface)
+    except InputError:
+        if launch.rank:
+            raise Dismissed from None
+        raise
+    name = f"{launch.step}.{os.environ.get('SLURM_RESTART_COUNT', 0)}"
+    folder = rendezvous.folder_for(job.out, name)
+    if launch.rank:
+        dask_worker.work(folder, f"task-{launch.rank}", resources.cores(), rendezvous.PATIENCE)
+    notice(f"{reason}, so the {launch.size} tasks form a Dask cluster")
+    return dask_clusters.start_step(folder, launch.size - 1, job.interface, job.dashboard)
+
+
+def _tasks_per_node(launch: Launch) -> int:
+    """How many workers share this node's memory."""
+    for name in ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE"):
+        if name in os.environ:  # Slurm writes 4(x2),3 for three nodes.
+            count = int(os.environ[name].split(",")[0].partition("(")[0])
+            return min(count, launch.size - 1)
+    return launch.size - 1
+
+
+def local_workers(job: Job, problem: Problem, notice: Notice) -> int:
+    """As many as were asked for, within the cores and the memory that this process has."""
+    cores, memory = resources.cores(), resources.memory_limit()
+    check_memory(problem, min(job.memory or memory, memory))
+    if job.workers and job.workers > cores:
+        notice(f"using {cores} workers, not {job.workers}: this process has no more cores")
+    workers, each = min(job.workers or cores, cores), worker_bytes(problem)
+    if workers * each > memory:
+        workers = memory // each
+        notice(f"using {workers} workers: each needs {size_text(each)} of {size_text(memory)}")
+    return workers
+
+
+def check_ranks(launch: Launch, job: Job, problem: Problem, ranks: Executor) -> None:
+    threads = max(ranks.workers // (launch.size - 1), 1)
+    share = resources.memory_limit() // (_tasks_per_node(launch) * threads)
+    check_memory(problem, min(job.memory or share, share))
+
+
+def _waiting_notice(notice: Notice) -> Callable[[int], None]:
+    since: list[float] = [time.monotonic()]
+
+    def watch(workers: int) -> None:
+        if workers:
+            since[0] = time.monotonic()
+        elif time.monotonic() - since[0] > 10:
+            notice("waiting for workers to join")
+            since[0] = float("inf")
+
+    return watch
+
+
+def start_backend(job: Job, problem: Problem, notice: Notice) -> Executor:
+    """The executor of a process that was launched alone."""
+    if job.backend == "mpi":
+        notice("there is only one MPI rank, so it works alone; use mpiexec -n or srun -n for more")
+    if not job.scheduler and job.backend in ("auto", "local", "mpi"):
+        return ProcessExecutor(local_workers(job, problem, notice))
+
+    from hpsvm.cluster import dask_clusters
+
+    if not job.scheduler and job.backend == "dask":
+        return dask_clusters.start_local(local_workers(job, problem, notice), job.dashboard)
+    if job.memory:
+        check_memory(problem, job.memory)
+    if job.scheduler:
+        tls = {"ca": job.tls_ca, "cert": job.tls_cert, "key": job.tls_key}
+        return dask_clusters.connect(job.scheduler, tls, _waiting_notice(notice))
+    return _start_slurm(job, problem, notice)
+
+
+def _start_slurm(job: Job, problem: Problem, notice: Notice) -> Executor:
+    from hpsvm.cluster.dask_slurm import WorkerJobs, start_slurm
+
+    keys, out = job.slurm, job.out.absolute()
+    options: dict[str, object] = {"time": keys.time, "partition": keys.partition}
+    options.update(account=keys.account, **keys.options)
+    if keys.memory:
+        check_memory(problem, keys.memory // keys.cores)
+        options["mem"] = f"{-(-keys.memory // 2**20)}M"
+    count = -(-job.workers // keys.cores) if job.workers else keys.jobs
+    jobs = WorkerJobs(count, keys.cores, options, keys.prologue, Path(f"{out}.logs"))
+    folder = rendezvous.folder_for(out, uuid.uuid4().hex[:12])
+    return start_slurm(jobs, folder, job.interface, job.dashboard, _waiting_notice(notice))

@@ -1,0 +1,191 @@
+"""The loop of ask, plan, run, reduce and tell; then the final fit and its predictions."""
+
+import hashlib
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hpsvm.errors import RunError
+from hpsvm.fitted import Model
+from hpsvm.models import family_of
+from hpsvm.models.assembly import assemble
+from hpsvm.models.problem import Problem
+from hpsvm.models.scoring import FoldScores, reduce
+from hpsvm.models.tasks import Setting, Task, accumulate
+from hpsvm.search.protocol import Ask, Outcome, Search, tell
+from hpsvm.search.space import Point
+from hpsvm.store.results import Partial
+from hpsvm.store.trials import Trials
+from hpsvm.tuning import work
+from hpsvm.tuning.dispatch import Call, Dispatcher, Done
+from hpsvm.tuning.spaces import setting_of
+
+_PREDICTION_FLOPS = 4e9  # Per task: about a tenth of a second.
+
+
+@dataclass
+class Group:
+    """Tasks whose sums belong together, and the trials that they serve."""
+
+    tasks: list[Task]
+    rows: list[int]
+    key: str = ""  # Names its partial sums, if it has any.
+
+
+def describe(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def plan_round(problem: Problem, trials: Trials, rows: Iterable[int]) -> Iterator[Group]:
+    """The work still missing for these trials. Those that share a setting share a path of C."""
+    paths: dict[Setting, dict[float, int]] = defaultdict(dict)
+    for row in rows:
+        setting, C = setting_of(trials.points[row])
+        paths[setting][C] = row
+    for setting, path in paths.items():
+        Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
+        missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]
+        missing &= np.arange(trials.folds) < trials["asked"][members, None]
+        alike = defaultdict(list)
+        for fold in np.flatnonzero(missing.any(axis=0)).tolist():
+            alike[missing[:, fold].tobytes()].append(fold)
+        for folds in alike.values():
+            needy = missing[:, folds[0]]
+            plan = family_of(problem.spec.model).plan
+            for tasks in plan(problem, setting, tuple(Cs[needy].tolist()), tuple(folds)):
+                yield Group(tasks, members[needy].tolist())
+
+
+class Coordinator:
+    """Fills `trials`. What `spare` and `pending` hold from an earlier run is not computed again."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        dispatcher: Dispatcher,
+        trials: Trials,
+        spare: Trials | None = None,
+        pending: dict[str, Partial] | None = None,
+    ) -> None:
+        self.problem, self.dispatcher, self.trials = problem, dispatcher, trials
+        self.spare, self.pending = spare, {} if pending is None else pending
+        self.rounds = 0
+        self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
+        self.tasks_planned = self.tasks_done = 0  # Of the final fit or the prediction.
+        self._key = uuid.uuid4().hex
+        dispatcher.executor.share(self._key, problem.arrays)
+
+    def search(self, search: Search) -> None:
+        asks = tell(search, None)
+        while asks:
+            rows = [self._enter(ask) for ask in asks]
+            groups = plan_round(self.problem, self.trials, dict.fromkeys(rows))
+            for group, done in self._complete(groups):
+                self._record(group, done)
+            if len(self.trials.causes) == len(self.trials):
+                raise RunError(f"every trial failed; the first: {self.trials.causes[0]}")
+            self.rounds += 1
+            asks = tell(search, [self._outcome(*both) for both in zip(rows, asks, strict=True)])
+
+    def _enter(self, ask: Ask) -> int:
+        trials = self.trials
+        if (row := trials.index.get(ask.point)) is None:
+            row = trials.add(ask.point)
+            trials["round"][row] = self.rounds
+            if self.spare:
+                trials.inherit(row, self.spare)
+        trials["asked"][row] = max(trials["asked"][row], ask.folds or trials.folds)
+        return row
+
+    def _outcome(self, row: int, ask: Ask) -> Outcome:
+        """Only what was asked for: a replayed search must not see further than it first did."""
+        trials, folds = self.trials, (row, slice(ask.folds))
+        costs, losses = trials.sign * trials["fold_scores"][folds], trials["fold_losses"][folds]
+        if trials["failed"][row] or not trials["fold_converged"][folds].all():
+            return Outcome(np.full_like(costs, np.inf), np.full_like(costs, np.inf))
+        return Outcome(costs, losses.copy())
+
+    def _calls(self, groups: Iterable[Group]) -> Iterator[Call]:
+        for group in groups:
+            whole = len(group.tasks) == 1 and bool(group.tasks[0].folds)
+            if not whole:
+                # The name covers the cut too, in case another version of hpsvm cuts differently.
+                group.key = hashlib.sha256(repr(group.tasks).encode()).hexdigest()[:24]
+            done = set(self.pending[group.key].done) if group.key in self.pending else set()
+            for number, task in enumerate(group.tasks):
+                if number not in done and not self.trials["failed"][group.rows].any():
+                    function = work.scores if whole else work.sums
+                    yield Call((group, number), function, (self._key, self.problem.spec, task))
+
+    def _complete(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Done]]:
+        """Each group once it is finished or has failed, with its scores or its total."""
+        for done in self.dispatcher.map(self._calls(groups)):
+            group, number = done.tag
+            if done.error:
+                self.pending.pop(group.key, None)
+                yield group, done
+                continue
+            self.planned_seconds += group.tasks[number].seconds
+            self.measured_seconds += done.seconds
+            if not group.key:
+                yield group, done
+                continue
+            partial = self.pending.setdefault(group.key, Partial())
+            accumulate(partial.sums, done.value)
+            partial.done.add(number)
+            partial.seconds += done.seconds
+            self.tasks_done = len(partial.done)
+            if len(partial.done) == len(group.tasks):
+                del self.pending[group.key]
+                yield group, done._replace(value=partial.sums, seconds=partial.seconds)
+
+    def _record(self, group: Group, done: Done) -> None:
+        trials, task = self.trials, group.tasks[0]
+        if done.error:
+            for row in group.rows:
+                trials.fail(row, describe(done.error))
+            return
+        result: FoldScores = reduce(self.problem, task, done.value) if group.key else done.value
+        cells = np.ix_(group.rows, task.folds)
+        trials["fold_scores"][cells], trials["fold_losses"][cells] = result.scores, result.losses
+        trials["fold_support"][cells] = result.support
+        trials["fold_converged"][cells] = result.converged
+        trials["fold_seconds"][cells] = done.seconds / result.scores.size
+        for k in np.flatnonzero(np.isnan(result.scores).any(axis=1)):
+            trials.fail(group.rows[k], "its held-out outputs are not finite")
+
+    def fit(self, point: Point) -> Model:
+        setting, C = setting_of(point)
+        tasks = family_of(self.problem.spec.model).plan_fit(self.problem, setting, C)
+        self.tasks_planned, self.tasks_done = len(tasks), 0
+        for _, done in self._complete([Group(tasks, [])]):
+            if done.error:
+                raise RunError(f"the final fit failed: {describe(done.error)}")
+            total = done.value
+            break
+        return assemble(self.problem, setting.kernel, total)
+
+    def apply(self, model: Model, X: np.ndarray) -> np.ndarray:
+        """See `work.apply`."""
+        key, arrays = uuid.uuid4().hex, {name: getattr(model, name) for name in work.MODEL_ARRAYS}
+        self.dispatcher.executor.share(key, {**arrays, "X": X})
+        emptied: dict[str, Any] = {name: np.empty(0) for name in arrays}
+        outline = replace(model, **emptied)
+        size = max(512, int(_PREDICTION_FLOPS / prediction_flops(len(model.rows) + 1, X.shape[1])))
+        starts, parts = range(0, len(X), size), {}
+        self.tasks_planned, self.tasks_done = len(starts), 0
+        calls = (Call(s, work.apply, (key, outline, slice(s, s + size))) for s in starts)
+        for done in self.dispatcher.map(calls):
+            if done.error:
+                raise RunError(f"predicting the test rows failed: {describe(done.error)}")
+            parts[done.tag], self.tasks_done = done.value, self.tasks_done + 1
+        return np.concatenate([parts[start] for start in starts])
+
+
+def prediction_flops(vectors: int, features: int) -> int:
+    """Per predicted row."""
+    return vectors * (2 * features + 100)

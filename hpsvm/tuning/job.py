@@ -1,0 +1,257 @@
+"""A job: the keys of a job file, which are also the options of `hpsvm tune`."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from hpsvm.cluster import slurm
+from hpsvm.errors import InputError
+from hpsvm.formats.text import read_text
+from hpsvm.models import MODELS, classifies
+from hpsvm.models.problem import DEFAULT_MAX_ITER
+from hpsvm.search import REFINEMENTS, SEARCHES
+from hpsvm.tuning.ranges import TUNABLE, Range, parse_range, parse_span
+from hpsvm.validation.metrics import METRICS
+from hpsvm.validation.splits import parse_validation
+
+_PATHS = ("train", "test", "labels", "folds", "out", "tls_ca", "tls_cert", "tls_key")
+_METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc", "roc": "roc_auc"}
+
+
+def _word(value: Any) -> Any:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def _texts(value: Any) -> Any:
+    return [_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+def _words(value: Any) -> Any:
+    words = value.split(",") if isinstance(value, str) else value
+    return [_word(word) for word in words] if isinstance(words, list | tuple) else words
+
+
+def _seconds(value: Any) -> Any:
+    """90, 90s, 30m, 2h or H:MM:SS."""
+    if not isinstance(value, str):
+        return value
+    if found := re.fullmatch(r"([\d.]+) *(s|m|min|h|d|)", value.strip().lower()):
+        return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+    if value.count(":") == 2:
+        return 60 * slurm.minutes(value)
+    raise ValueError(f"max_time is {value!r}; write it as 90s, 30m, 2h or 1:30:00")
+
+
+def _weights(value: Any) -> Any:
+    """ "balanced", or LABEL=WEIGHT,LABEL=WEIGHT."""
+    if not isinstance(value, str) or _word(value) == "balanced":
+        return _word(value)
+    try:
+        pairs = (item.rsplit("=", 1) for item in value.split(","))
+        return {label.strip(): float(weight) for label, weight in pairs}
+    except ValueError:
+        raise ValueError(f"class_weight is {value!r}; use balanced, or LABEL=WEIGHT,...") from None
+
+
+Word = BeforeValidator(_word)
+Text = Annotated[str, BeforeValidator(_text)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Size = Annotated[ByteSize, Field(ge=1_000_000)]
+KernelName = Literal["rbf", "linear", "poly", "sigmoid"]
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class SlurmKeys(Keys):
+    """The worker jobs of the slurm backend."""
+
+    jobs: Count = 1
+    cores: Count = 1
+    time: Text = "60"
+    partition: Text | None = None
+    account: Text | None = None
+    memory: Size | None = None
+    options: dict[str, str | int | bool] = {}
+    prologue: Annotated[list[str], BeforeValidator(_texts)] = []
+
+
+class SearchKeys(Keys):
+    """What to search, and how. TuneCV has these too."""
+
+    model: Annotated[str, Word] = "svc"
+    kernel: Annotated[list[KernelName], BeforeValidator(_words), Field(min_length=1)] = ["rbf"]
+    search: Annotated[str, Word] = "auto"
+    refine: Annotated[str, Word] = "none"
+    log2c: Any = None
+    log2g: Any = None
+    params: dict[str, Any] = {}
+    budget: Count | None = None
+    refine_budget: Count | None = None
+    chains: Annotated[int, Field(ge=2, le=100_000)] = 5
+    starts: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    metric: Annotated[str, Word] = ""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        _choose("model", self.model, MODELS)
+        _choose("search", self.search, SEARCHES)
+        _choose("refine", self.refine, ["none", *REFINEMENTS])
+        suitable = [n for n, m in METRICS.items() if m.for_classes == classifies(self.model)]
+        _choose(f"the metric for {self.model}", self.chosen_metric, suitable)
+        self.ranges()
+        return self
+
+    @property
+    def chosen_metric(self) -> str:
+        default = "accuracy" if classifies(self.model) else "mse"
+        return _METRIC_SPELLINGS.get(self.metric, self.metric) or default
+
+    def ranges(self) -> dict[str, Range]:
+        spelling = {name.lower(): name for name in TUNABLE}
+        named = {spelling.get(name.lower(), name): given for name, given in self.params.items()}
+        ranges = {name: parse_range(name, given) for name, given in named.items()}
+        for name, key, given in (("C", "log2c", self.log2c), ("gamma", "log2g", self.log2g)):
+            if given is not None and name in ranges:
+                raise InputError(f"{name} is set twice: by {key} and as a parameter")
+            if given is not None:
+                ranges[name] = parse_span(key, given)
+        return ranges
+
+
+def _choose(key: str, value: str, allowed: Any) -> None:
+    if value not in allowed:
+        raise InputError(f"{key} is {value!r}; choose from {', '.join(allowed)}")
+
+
+class Job(SearchKeys):
+    train: Path
+    test: Path | None = None
+    labels: Path | None = None
+    label: Text | None = None
+    drop: Annotated[list[str], BeforeValidator(_texts)] = []
+    train_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
+    scale: Annotated[Literal["standard", "minmax", "none"], Word] = "standard"
+
+    multiclass: Annotated[Literal["ovo", "ova"], Word] = "ovo"
+    class_weight: Annotated[
+        Literal["balanced"] | dict[str, float] | None, BeforeValidator(_weights)
+    ] = None
+    tol: Positive | None = None
+    max_iter: Annotated[int, Field(ge=1, lt=2**62)] = DEFAULT_MAX_ITER
+
+    cv: Text | None = None
+    folds: Path | None = None
+    groups: Text | None = None
+
+    backend: Annotated[Literal["auto", "local", "mpi", "dask", "slurm"], Word] = "auto"
+    workers: Count | None = None
+    memory: Size | None = None
+    scheduler: str | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    interface: str | None = None
+    dashboard: Annotated[int, Field(ge=1, le=65535)] | None = None
+    slurm: SlurmKeys = SlurmKeys()
+    max_time: Annotated[Positive, BeforeValidator(_seconds)] | None = None
+    out: Path
+
+    @model_validator(mode="after")
+    def _check_job(self) -> Self:
+        validation = parse_validation(self.cv or "5")
+        if self.cv and self.folds:
+            raise InputError("cv and folds both set the folds; give one of them")
+        if self.groups and validation.kind != "group":
+            raise InputError("groups are used only by grouped folds; add --cv group:5")
+        if self.test and self.train_fraction:
+            raise InputError("test and train_fraction both set the test rows; give one of them")
+        if self.class_weight and not classifies(self.model):
+            raise InputError(f"class_weight does not apply to {self.model}")
+        if self.scheduler and self.backend not in ("auto", "dask"):
+            raise InputError(f"scheduler applies to the dask backend, not to {self.backend}")
+        slurm.minutes(self.slurm.time)
+        return self
+
+
+def _describe(error: Any, kind: type[Keys]) -> str:
+    key = ".".join(str(part) for part in error["loc"][:2] if str(part).isidentifier())
+    if error["type"] == "extra_forbidden":
+        name = str(error["loc"][-1])
+        if name.lower() in map(str.lower, TUNABLE):
+            return f"unknown job key {name!r}; parameters go in the table [params]"
+        known = (SlurmKeys if len(error["loc"]) > 1 else kind).model_fields
+        close = difflib.get_close_matches(name, known, 1)
+        return f"unknown job key {key or name!r}" + (
+            f"; did you mean {close[0]!r}?" if close else ""
+        )
+    if error["type"] == "missing":
+        return "no training data: give --train FILE, or a job file with the key train"
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    return f"{key} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
+
+
+def validated(kind: type[Keys], values: dict[str, Any]) -> Any:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as errors:
+        first = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(_describe(first, kind)) from None
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        keys = {_word(key): value for key, value in tomllib.loads(read_text(path)).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not a valid job file (TOML): {error}") from None
+    for key in _PATHS:
+        if isinstance(keys.get(key), str):
+            keys[key] = path.parent / Path(keys[key]).expanduser()
+    for key in ("groups", "scheduler"):  # These name a file, or something else.
+        value = keys.get(key)
+        if isinstance(value, str) and (value.endswith(".json") or (path.parent / value).is_file()):
+            keys[key] = str(path.parent / value)
+    return keys
+
+
+# An option also displaces the job file's other ways of saying the same.
+_DISPLACES = {"cv": "folds", "folds": "cv", "test": "train_fraction", "train_fraction": "test"}
+_SPAN_KEYS = {"c": "log2c", "gamma": "log2g"}
+
+
+def load_job(path: Path | None, options: dict[str, Any]) -> Job:
+    """Merge a job file with command-line options, which win."""
+    keys = _read_job_file(path) if path else {}
+    for option in options.keys() & _DISPLACES:
+        keys.pop(_DISPLACES[option], None)
+    if isinstance(params := keys.get("params", {}), dict):
+        given = {name.lower() for name in options.get("params", {})}
+        for name in given & _SPAN_KEYS.keys():
+            keys.pop(_SPAN_KEYS[name], None)
+        given |= {name for name, key in _SPAN_KEYS.items() if key in options}
+        params = {name: value for name, value in params.items() if name.lower() not in given}
+        options = {**options, "params": {**params, **options.get("params", {})}}
+    keys.update(options)
+    keys.setdefault("out", f"{Path(path or str(keys.get('train'))).stem}-results.h5")
+    job: Job = validated(Job, keys)
+    return job

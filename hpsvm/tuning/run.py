@@ -1,0 +1,244 @@
+"""One run of a job: search, refit and test, saved as it goes."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.launch import Launch
+from hpsvm.errors import Interrupted, RunError
+from hpsvm.fitted import Predictor
+from hpsvm.models import family_of, prediction
+from hpsvm.search import Strategy
+from hpsvm.store.claim import Claim
+from hpsvm.store.results import Results, serialise
+from hpsvm.tuning import backends
+from hpsvm.tuning.application import check_not_input
+from hpsvm.tuning.coordinator import Coordinator, prediction_flops
+from hpsvm.tuning.dispatch import Dispatcher
+from hpsvm.tuning.inputs import Inputs, load_inputs
+from hpsvm.tuning.job import Job
+from hpsvm.tuning.resume import open_results
+from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of, setting_of
+from hpsvm.tuning.summary import findings, outline, search_warnings
+from hpsvm.validation.assessment import assess_classes, assess_values
+
+_SAVE_SECONDS, _REPORT_SECONDS = 2.0, 0.2
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str  # "search", "refit" or "test"
+    done: float
+    total: float  # Trials in the search, where it may be a guess; otherwise tasks.
+    best: float | None
+
+
+class Observer(Protocol):
+    """The run's link to the user."""
+
+    started: float  # On time.monotonic().
+
+    def notice(self, message: str) -> None: ...
+
+    def begin(self, summary: dict[str, Any], progress_made: Callable[[], bool]) -> None:
+        """The work starts. From now on, only `check` may raise Interrupted."""
+
+    def check(self) -> None: ...
+
+    def progress(self, progress: Progress) -> None: ...
+
+
+class _OutOfTime(Exception):
+    """The search must end now for the refit to end in time."""
+
+
+class Run:
+    def __init__(
+        self,
+        job: Job,
+        inputs: Inputs,
+        strategy: Strategy,
+        results: Results,
+        claim: Claim,
+        observer: Observer,
+    ) -> None:
+        self.job, self.inputs, self.strategy = job, inputs, strategy
+        self.results, self.claim, self.observer = results, claim, observer
+        self.earlier = results.summary
+        self.phase, self.phase_started = "search", time.monotonic()
+        self.seconds = dict.fromkeys(("search", "refit", "test"), 0.0)
+        self.warnings: list[str] = []
+        self.test: dict[str, Any] | None = None
+        self.search_finished = False
+        self.saved = self.reported = -np.inf
+
+    def execute(self, executor: Executor) -> dict[str, Any]:
+        self.dispatcher = Dispatcher(executor, self._tick)
+        results = self.results
+        self.coordinator = Coordinator(
+            self.inputs.problem, self.dispatcher, results.trials, results.spare, results.pending
+        )
+        self.phase_started = time.monotonic()
+        self.observer.begin(self._summary("running"), lambda: self.dispatcher.usage.tasks > 0)
+        # A first save shows at once that the file can be written. An old file needs none.
+        self.saved = time.monotonic()
+        if not self.earlier:
+            self._save("running")
+        try:
+            self._search()
+            self._refit()
+            self._test()
+        except Interrupted:
+            self._save("interrupted")
+            raise
+        except Exception:
+            with suppress(RunError):
+                self._save("interrupted")
+            raise
+        if self.search_finished:
+            results.pending.clear()
+        return self._save("complete")
+
+    def _enter(self, phase: str) -> None:
+        now = time.monotonic()
+        self.seconds[self.phase] += now - self.phase_started
+        self.phase, self.phase_started = phase, now
+
+    def _search(self) -> None:
+        try:
+            self.coordinator.search(self.strategy.start())
+            self.search_finished = True
+        except _OutOfTime:
+            self.dispatcher.executor.abort()
+            self.warnings.append("max_time ended the search early; run it again to carry on")
+        self._enter("refit")
+
+    def _refit(self) -> None:
+        results, trials = self.results, self.results.trials
+        if (best := trials.best()) is None:
+            raise RunError(f"no trial was completed: {next(iter(trials.causes.values()), '')}")
+        self.warnings += search_warnings(self.strategy, trials, best)
+        params = params_of(trials.points[best])
+        if not results.predictor or results.fitted_params != params:
+            model = self.coordinator.fit(trials.points[best])
+            results.predictor = Predictor(model, self.inputs.scaling, self.inputs.schema)
+            results.fitted_params = params
+        if not results.predictor.model.converged:
+            self.warnings.append("the final fit did not converge; raise max_iter")
+        self._enter("test")
+
+    def _test(self) -> None:
+        test, predictor = self.inputs.test, self.results.predictor
+        if not test or not predictor:
+            return
+        values = self.coordinator.apply(*prediction.ready(predictor, test.X))
+        names = predictor.schema.class_names
+        if not test.classes:
+            self.test = assess_values(test.y, values)
+        elif len(predictor.schema.classes) == 2:
+            self.test = assess_classes(test.y, (values <= 0) * 1, test.classes, names, values)
+        else:
+            self.test = assess_classes(test.y, values, test.classes, names)
+        self.test["origin"] = test.origin
+
+    def _tick(self) -> None:
+        self.observer.check()
+        now = time.monotonic()
+        if now - self.saved > _SAVE_SECONDS:
+            self._save("running")
+        if now - self.reported > _REPORT_SECONDS:
+            progress = self._progress()
+            self.observer.progress(progress)
+            if self.job.max_time and self.phase == "search":
+                self._mind_the_time(self.job.max_time - (now - self.observer.started))
+            # A long table takes a while to sum up, so it is reported less often.
+            self.reported = now + 50 * (time.monotonic() - now)
+
+    def _progress(self) -> Progress:
+        trials, coordinator = self.results.trials, self.coordinator
+        best = trials.best()
+        score = None if best is None else float(trials["fold_scores"][best].mean())
+        if self.phase != "search":
+            return Progress(self.phase, coordinator.tasks_done, coordinator.tasks_planned, score)
+        shares = np.minimum((~np.isnan(trials["fold_scores"])).sum(axis=1) / trials["asked"], 1)
+        done = float(np.maximum(shares, trials["failed"]).sum())
+        return Progress("search", done, max(self.strategy.expected_trials(), len(trials)), score)
+
+    def _mind_the_time(self, left: float) -> None:
+        problem, coordinator, test = self.inputs.problem, self.coordinator, self.inputs.test
+        if (best := self.results.trials.best()) is None:
+            if left < 0:
+                raise Interrupted("max_time passed before any trial was complete")
+            return
+        setting, C = setting_of(self.results.trials.points[best])
+        tasks = family_of(self.job.model).plan_fit(problem, setting, C)
+        workers = max(self.dispatcher.executor.workers, 1)
+        pace = (coordinator.measured_seconds + 0.1) / (coordinator.planned_seconds + 0.1)
+        refit = pace * max(tasks[0].seconds, sum(task.seconds for task in tasks) / workers)
+        # New workers form the distances again, which costs as much as predicting half the rows.
+        rows = len(problem.y) / 2 + (len(test.y) / workers if test else 0)
+        if left < 0.5 + 3 * refit + rows * prediction_flops(*problem.X.shape) / 2e10:
+            raise _OutOfTime
+
+    def _summary(self, status: str) -> dict[str, Any]:
+        self._enter(self.phase)
+        problem, results, usage = self.inputs.problem, self.results, self.dispatcher.usage
+        seconds = {**self.seconds, "total": time.monotonic() - self.observer.started}
+        seconds.update(busy=usage.busy_seconds, offered=usage.worker_seconds)
+        seconds = {k: v + self.earlier.get("seconds", {}).get(k, 0.0) for k, v in seconds.items()}
+        summary = {
+            "status": status,
+            **outline(self.job, *problem.X.shape, problem.classes, len(problem.roles)),
+            **findings(self.job.model, results.trials, status != "complete"),
+            "search_finished": self.search_finished,
+            "test": self.test,
+            "backend": self.dispatcher.executor.name,
+            "workers": max(usage.workers, self.dispatcher.executor.workers),
+            "tasks": usage.tasks + self.earlier.get("tasks", 0),
+            "runs": 1 + self.earlier.get("runs", 0),
+            "busy": min(seconds["busy"] / seconds["offered"], 1) if seconds["offered"] else None,
+            "seconds": seconds,
+            "warnings": self.warnings,
+        }
+        if status == "complete" and results.predictor:
+            summary["best"]["support_vectors"] = len(results.predictor.model.rows)
+        return summary
+
+    def _save(self, status: str) -> dict[str, Any]:
+        self.results.summary = self._summary(status)
+        self.claim.replace(serialise(self.results))
+        self.saved = time.monotonic()
+        return self.results.summary
+
+
+def run_job(
+    job: Job, launch: Launch, ranks: Executor | None, observer: Observer, overwrite: bool
+) -> dict[str, Any]:
+    """Run a job to its end and return its summary. `ranks` is from `backends.join_ranks`."""
+    job = job.model_copy(update={"out": job.out.resolve() if job.out.is_symlink() else job.out})
+    check_not_input(job.out, job.train, job.test, job.labels, job.folds)
+    with ExitStack() as stack:
+        claim = stack.enter_context(Claim(job.out))
+        notices: list[str] = []  # Held back, so that bad input gets one line and no more.
+        inputs = load_inputs(job, notices.append)
+        strategy = build_strategy(job, inputs.problem, build_spaces(job, inputs.problem))
+        results, finished = open_results(job, inputs, strategy, overwrite)
+        if finished:
+            observer.notice(f"{job.out} already holds this job's results")
+            return results.summary
+        if ranks:
+            backends.check_ranks(launch, job, inputs.problem, ranks)
+        executor = ranks or stack.enter_context(
+            backends.start_backend(job, inputs.problem, observer.notice)
+        )
+        for message in notices:
+            observer.notice(message)
+        if results.summary:
+            observer.notice(f"carrying on from the {len(results.spare)} trials in {job.out}")
+        family_of(job.model).prepare()
+        return Run(job, inputs, strategy, results, claim, observer).execute(executor)

@@ -1,0 +1,162 @@
+"""The search spaces of a job: the user's ranges, and defaults that follow the data's scale."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.fitted import KERNEL_PARAMETERS, Kernel
+from hpsvm.models import family_of
+from hpsvm.models.problem import Problem
+from hpsvm.models.tasks import Setting
+from hpsvm.search import Strategy
+from hpsvm.search.protocol import Options
+from hpsvm.search.space import Axis, Point, Space, Value
+from hpsvm.solvers.kernels import squared_distances
+from hpsvm.tuning.job import SearchKeys
+from hpsvm.tuning.ranges import Range, Span
+from hpsvm.validation.metrics import METRICS
+
+MAX_TRIALS = 1_000_000
+_SAMPLE = 500
+_GRID: dict[str, Range] = {"C": Span(True, -5, 15, 2), "gamma": Span(True, -15, 3, 2)}
+_FIXED: dict[str, Range] = {"degree": (3.0,), "coef0": (0.0,), "epsilon": (0.1,)}
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Base-2 logarithms of typical sizes in the data."""
+
+    distance: float  # Squared, between two rows.
+    neighbour: float  # Squared, to a row's nearest neighbour.
+    norm: float  # Squared.
+    target: float
+
+
+def measure(problem: Problem) -> Scales:
+    def typical(values: np.ndarray) -> float:
+        values = values[(values > 0) & np.isfinite(values)]
+        # Rounded, so that BLAS's last digits cannot move a range between two machines.
+        return round(float(np.log2(np.median(values))), 2) if len(values) else 0.0
+
+    X = problem.X[np.unique(np.linspace(0, len(problem.X) - 1, _SAMPLE).astype(int))]
+    distances = squared_distances(X)[:, : len(X)]
+    distances[distances <= 1e-12 * distances.max()] = np.inf  # Repeats say nothing of scale.
+    target = np.array([1.0 if problem.classes else problem.y.std()])
+    return Scales(*map(typical, (distances, distances.min(axis=1), (X**2).sum(axis=1), target)))
+
+
+def _odd(exponent: float) -> int:
+    """The nearest exponent of the default grid, so that `auto` visits that grid's own points."""
+    return 2 * round((exponent - 1) / 2) + 1
+
+
+def _default(
+    name: str, kernel: str, model: str, search: str, scales: Scales
+) -> tuple[Range, float]:
+    """A parameter's default range, and the base-2 logarithm of its most promising value."""
+    exact = not family_of(model).STAGED  # A large C costs an LS-SVM nothing.
+    if name == "C":
+        unit = (scales.target if model == "svr" else 0) - (scales.distance - 3) * (
+            kernel == "linear"
+        )
+        start, below, above = _odd(unit + 3), 8, 16 if exact else 6 if kernel == "linear" else 12
+    elif name == "gamma" and kernel == "rbf":
+        start, below = _odd(-scales.distance), 8
+        above = max(4, _odd(1 - scales.neighbour) - start)
+    elif name == "gamma":
+        start, below, above = _odd(-scales.norm - 1), 6, 4
+    elif name == "epsilon" and search != "grid":
+        start, below, above = _odd(scales.target - 3), 6, 2
+    else:
+        return _FIXED[name], 0.0
+    if search == "grid":
+        return _GRID[name], start
+    reach = 6 if search == "auto" and name != "epsilon" else 0  # It goes there only if it pays.
+    return Span(True, start - below - reach, start + above + reach, 2), start
+
+
+def _axis(name: str, allowed: Range, guess: float, ordered: bool) -> Axis:
+    if isinstance(allowed, Span):
+        kind = "log" if allowed.log else "integer" if name == "degree" else "linear"
+        low, high = allowed.low, allowed.high
+        start = min(max(guess, low), high) if allowed.log else (low + high) / 2
+        return Axis(name, kind, low, high, allowed.step, start, path=name == "C")
+    choices = tuple(sorted(allowed)) if ordered else allowed
+    return Axis(name, "choice", 0, len(choices) - 1, 1, len(choices) // 2, choices, name == "C")
+
+
+def parameters_of(model: str, kernel: str) -> list[str]:
+    return sorted(["C", *KERNEL_PARAMETERS[kernel], *(["epsilon"] if model == "svr" else [])])
+
+
+def build_spaces(
+    keys: SearchKeys, problem: Problem, fallback: Mapping[str, Range] | None = None
+) -> list[Space]:
+    """One space per kernel. `fallback` replaces the defaults of the parameters that it names."""
+    ranges, kernels = keys.ranges(), list(dict.fromkeys(keys.kernel))
+    for name in ranges:
+        if not fallback and not any(name in parameters_of(keys.model, k) for k in kernels):
+            raise InputError(f"{name} does not apply to {keys.model} with the {kernels[0]} kernel")
+    ranges, scales, spaces = {**(fallback or {}), **ranges}, measure(problem), []
+    for kernel in kernels:
+        axes: list[Axis] = []
+        fixed: list[tuple[str, Value]] = [("kernel", kernel)]
+        for name in parameters_of(keys.model, kernel):
+            default, guess = _default(name, kernel, keys.model, keys.search, scales)
+            allowed = ranges.get(name, default)
+            axis = _axis(name, allowed, guess, keys.search != "grid" or keys.refine != "none")
+            if axis.low < axis.high:
+                axes.append(axis)
+            else:
+                fixed.append((name, axis.value(axis.low)))
+        spaces.append(Space(tuple(axes), tuple(fixed)))
+    return spaces
+
+
+def build_strategy(keys: SearchKeys, problem: Problem, spaces: Sequence[Space]) -> Strategy:
+    size = sum(space.size for space in spaces)
+    if keys.search == "grid" and size > min(keys.budget or MAX_TRIALS, MAX_TRIALS):
+        limit = f"budget is {keys.budget:,}" if size <= MAX_TRIALS else f"limit is {MAX_TRIALS:,}"
+        raise InputError(f"the grid has {size:,} points and the {limit}; use larger steps")
+    counted = METRICS[problem.spec.metric].for_classes
+    held_out = max(len(problem.held(fold)) for fold in range(len(problem.roles)))
+    held_out = min(held_out * len(problem.roles), len(problem.y)) if counted else 0
+    staged = family_of(keys.model).STAGED
+    options = Options(keys.chains, keys.starts, len(problem.roles), staged, held_out)
+    return Strategy(
+        spaces, keys.search, keys.refine, options, keys.seed, keys.budget, keys.refine_budget
+    )
+
+
+def setting_of(point: Point) -> tuple[Setting, float]:
+    """A point as a family wants it: the setting, and C."""
+    values = dict(point)
+    number = {name: float(value) for name, value in point if name != "kernel"}.get
+    kernel = Kernel(
+        str(values["kernel"]), number("gamma", 1.0), int(number("degree", 3)), number("coef0", 0.0)
+    )
+    return Setting(kernel, number("epsilon", 0.0)), number("C", 1.0)
+
+
+def params_of(point: Point) -> dict[str, Value]:
+    return {name: int(value) if name == "degree" else value for name, value in point}
+
+
+def edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]:
+    """A warning for each parameter of `point` that lies at an end of its range."""
+    values = dict(point)
+    for space in spaces:
+        for axis in space.axes if set(space.fixed) <= set(point) else ():
+            ends = axis.choices or (axis.low, axis.grid()[-1] if on_grid else axis.high)
+            ends = ends if axis.choices else tuple(map(axis.value, ends))
+            if axis.name == "degree" or (axis.name == "epsilon" and values["epsilon"] == min(ends)):
+                continue  # Short lists and small tubes have natural ends.
+            for end, side in ((min(ends), "lower"), (max(ends), "upper")):
+                if values[axis.name] == end:
+                    cure = {"C": "--log2c", "gamma": "--log2g"}.get(axis.name, "--param")
+                    yield (
+                        f"the best {axis.name} ({end:g}) is on the {side} edge of its range; "
+                        f"a wider {cure} may score better"
+                    )

@@ -1,0 +1,67 @@
+"""What a run has found so far, as plain data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hpsvm.search import Strategy
+from hpsvm.store.trials import FAILED, STATUSES, UNCONVERGED, Trials
+from hpsvm.tuning.job import Job
+from hpsvm.tuning.spaces import edges, params_of
+
+
+def outline(job: Job, rows: int, features: int, classes: int, folds: int) -> dict[str, Any]:
+    """The part of a summary that the job fixes."""
+    return {
+        "model": job.model,
+        "kernels": job.kernel,
+        "multiclass": job.multiclass if classes > 2 else None,
+        "scale": job.scale,
+        "search": job.search,
+        "refine": job.refine,
+        "cv": f"{folds} given" if job.folds else (job.cv or "5").strip().lower(),
+        "metric": job.chosen_metric,
+        "seed": job.seed,
+        "data": {"rows": rows, "features": features, "classes": classes or None},
+    }
+
+
+def findings(model: str, trials: Trials, searching: bool) -> dict[str, Any]:
+    """Counts of trials, and the best one. Its values are null until a trial is complete."""
+    started, row = trials.started(), trials.best()
+    counts = np.bincount(trials.statuses(searching)[started], minlength=len(STATUSES))
+    best: dict[str, Any] = {"params": {"C": None, "gamma": None}, "score": None}
+    if row is not None:
+        best["params"].update(params_of(trials.points[row]))
+        scores = trials["fold_scores"][row]
+        best.update(
+            score=float(scores.mean()),
+            spread=float(scores.std()) if len(scores) > 1 else None,
+            trial=int(np.searchsorted(started, row)),
+        )
+        if model.startswith("ls"):
+            gaussian = best["params"]["kernel"] == "rbf"
+            sig2 = 1 / (2 * best["params"]["gamma"]) if gaussian else None
+            best["lssvmlab"] = {"gam": best["params"]["C"], "sig2": sig2}
+    return {
+        "trials": len(started),
+        "trial_counts": dict(zip(STATUSES, counts.tolist(), strict=True)),
+        "best": best,
+    }
+
+
+def search_warnings(strategy: Strategy, trials: Trials, best: int) -> Iterator[str]:
+    statuses, costs = trials.statuses(), trials.sign * trials.scores()
+    yield from edges(strategy.spaces, trials.points[best], strategy.search == "grid")
+    unconverged = ~(trials["fold_converged"] | np.isnan(trials["fold_scores"])).all(axis=1)
+    if statuses[best] == UNCONVERGED:
+        yield "no trial converged, not even the best; scale the data, lower C or raise max_iter"
+    elif unconverged.any():
+        better = (costs[unconverged] < costs[best]).sum()
+        yield (
+            f"{unconverged.sum()} trials did not converge and were not allowed to win"
+            + (f", though {better} scored better; raise max_iter to settle them" if better else "")
+        )
+    if count := (statuses == FAILED).sum():
+        yield f"{count} trials failed; the first: {trials.causes[min(trials.causes)]}"

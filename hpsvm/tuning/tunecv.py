@@ -1,0 +1,234 @@
+"""The tuner as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.metrics import cohen_kappa_score, get_scorer
+from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hpsvm.cluster import resources
+from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.threads import ThreadExecutor
+from hpsvm.errors import InputError, RunError
+from hpsvm.models import family_of
+from hpsvm.models.estimators import Machines
+from hpsvm.models.limits import check_memory, worker_bytes
+from hpsvm.models.problem import Problem, arrange
+from hpsvm.search import Strategy
+from hpsvm.search.protocol import rounded
+from hpsvm.store.trials import STATUSES, Trials
+from hpsvm.tuning.coordinator import Coordinator
+from hpsvm.tuning.dispatch import Dispatcher
+from hpsvm.tuning.inputs import check_folds, check_magnitude
+from hpsvm.tuning.job import SearchKeys, validated
+from hpsvm.tuning.ranges import Range
+from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of
+from hpsvm.tuning.summary import search_warnings
+from hpsvm.validation.metrics import METRICS
+from hpsvm.validation.splits import make_roles, parse_validation, roles_of
+
+_SCORERS = {
+    "neg_mean_squared_error": "mse",
+    "neg_mean_absolute_error": "mae",
+    "neg_max_error": "max_error",
+}
+
+
+class TuneCV(MetaEstimatorMixin, BaseEstimator):
+    """Tune an SVC, SVR, LSSVC or LSSVR, in the manner of GridSearchCV.
+
+    Without `param_grid`, C and gamma are searched by "auto". With one, its parameters are
+    searched by "grid", and the others keep the estimator's values. `search`, `refine`, `log2c`,
+    `log2g`, `budget`, `refine_budget`, `chains` and `starts` are as in a job file.
+
+    `cv` is what GridSearchCV takes, or one of "5x3", "group:5", "holdout:0.2" and "loo".
+    `scoring` names a metric. As in scikit-learn, higher scores are better, so errors are negated.
+    The work runs on `n_jobs` threads (−1: all cores), or on the cluster of a Dask `client`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        search: str | None = None,
+        refine: str = "none",
+        log2c: Any = None,
+        log2g: Any = None,
+        budget: int | None = None,
+        refine_budget: int | None = None,
+        chains: int = 5,
+        starts: int | None = None,
+        cv: Any = 5,
+        scoring: str | None = None,
+        refit: bool = True,
+        n_jobs: int | None = None,
+        client: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator, self.param_grid = estimator, param_grid
+        self.search, self.refine, self.log2c, self.log2g = search, refine, log2c, log2g
+        self.budget, self.refine_budget = budget, refine_budget
+        self.chains, self.starts = chains, starts
+        self.cv, self.scoring, self.refit = cv, scoring, refit
+        self.n_jobs, self.client, self.random_state = n_jobs, client, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+    def __sklearn_clone__(self) -> Self:
+        # A client is a connection: it can be shared, but not copied.
+        params = self.get_params(deep=False)
+        return type(self)(
+            **{k: v if k == "client" else clone(v, safe=False) for k, v in params.items()}
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "client": None}
+
+    def _keys(self, estimator: Machines) -> list[SearchKeys]:
+        """One set of keys per grid."""
+        grids = self.param_grid or {}
+        shared = ("refine", "log2c", "log2g", "budget", "refine_budget", "chains", "starts")
+        seed = np.random.randint(2**31) if self.random_state is None else self.random_state
+        keys = {name: getattr(self, name) for name in shared} | {
+            "model": estimator._model,
+            "search": self.search or ("grid" if grids else "auto"),
+            "metric": _SCORERS.get(str(self.scoring), self.scoring or ""),
+            "seed": seed,
+        }
+        found = []
+        for grid in [grids] if isinstance(grids, Mapping) else grids:
+            params = dict(grid)
+            kernel = np.atleast_1d(params.pop("kernel", estimator.kernel)).tolist()
+            found.append(validated(SearchKeys, {**keys, "kernel": kernel, "params": params}))
+        return found
+
+    def _roles(self, X: np.ndarray, y: np.ndarray, groups: Any, seed: int) -> np.ndarray:
+        cv = "loo" if isinstance(self.cv, LeaveOneOut) else self.cv
+        if isinstance(cv, str):
+            return make_roles(parse_validation(cv), y, is_classifier(self), seed, groups)
+        return roles_of(check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups), len(y))
+
+    def _strategy(self, estimator: Machines, keys: list[SearchKeys], problem: Problem) -> Strategy:
+        kept = estimator.get_params() | {
+            "gamma": estimator._gamma(problem.X, np.ones(len(problem.y)))
+        }
+        names = ("degree", "coef0", "epsilon", *(("C", "gamma") if self.param_grid else ()))
+        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in names if name in kept}
+        spaces = [space for each in keys for space in build_spaces(each, problem, fallback)]
+        return build_strategy(keys[0], problem, spaces)
+
+    def _executor(self, problem: Problem) -> Executor:
+        if self.client is not None:
+            from hpsvm.cluster.dask_executor import DaskExecutor
+
+            return DaskExecutor(self.client)
+        cores, memory = resources.cores(), resources.memory_limit()
+        check_memory(problem, memory)
+        wanted = self.n_jobs or 1
+        wanted = wanted if wanted > 0 else cores + 1 + wanted
+        return ThreadExecutor(max(1, min(wanted, cores, memory // worker_bytes(problem))))
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        if not isinstance(self.estimator, Machines):
+            raise InputError(
+                f"TuneCV tunes hpsvm's SVC, SVR, LSSVC and LSSVR, not {type(self.estimator)}; "
+                "in a Pipeline, make TuneCV the last step"
+            )
+        estimator = clone(self.estimator)
+        estimator._validate_params()
+        keys = self._keys(estimator)
+        validate_data(self, X, y, skip_check_array=True)
+        X, y = validate_data(estimator, X, y, dtype=np.float64, ensure_min_samples=2)
+        check_magnitude("X", X)
+        y, weights = estimator._encode(y, np.ones(len(y)))
+        roles, spec = (
+            self._roles(X, y, groups, keys[0].seed),
+            estimator._spec(keys[0].chosen_metric),
+        )
+        check_folds(spec.metric, y, roles)
+        problem = Problem(spec, arrange(spec, X, y, weights, roles))
+        strategy = self._strategy(estimator, keys, problem)
+        trials = Trials(len(roles), METRICS[spec.metric].sign)
+        family_of(spec.model).prepare()
+
+        with self._executor(problem) as executor:
+            coordinator = Coordinator(problem, Dispatcher(executor, lambda: None), trials)
+            coordinator.search(strategy.start())
+            if (best := trials.best()) is None:
+                raise RunError(f"no trial was completed: {next(iter(trials.causes.values()), '')}")
+            named = {
+                name
+                for each in keys
+                for name in (*each.ranges(), *["kernel"] * (each.kernel != [estimator.kernel]))
+            }
+            self._tabulate(trials, best, named | (set() if self.param_grid else {"C", "gamma"}))
+            if self.refit:
+                estimator.set_params(**self.best_params_)
+                self.best_estimator_ = estimator._adopt(coordinator.fit(trials.points[best]))
+        for message in search_warnings(strategy, trials, best):
+            warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=2)
+        return self
+
+    def _tabulate(self, trials: Trials, best: int, tuned: set[str]) -> None:
+        params = [{k: v for k, v in params_of(p).items() if k in tuned} for p in trials.points]
+        scores, folds = -trials.sign * trials.scores(), -trials.sign * trials["fold_scores"]
+        statuses = trials.statuses()
+        eligible = np.where(statuses == statuses[best], -scores, np.inf)
+        self.cv_results_ = {
+            "params": params,
+            **{
+                f"param_{name}": np.ma.array(
+                    [each.get(name, 0) for each in params],
+                    mask=[name not in each for each in params],
+                )
+                for name in sorted(tuned)
+            },
+            **{f"split{k}_test_score": folds[:, k] for k in range(trials.folds)},
+            "mean_test_score": scores,
+            "std_test_score": folds.std(axis=1),
+            "rank_test_score": rankdata([rounded(cost) for cost in eligible], "min").astype(
+                np.int32
+            ),
+            "mean_fit_time": trials["fold_seconds"].mean(axis=1),
+            "status": np.array(STATUSES)[statuses],
+        }
+        self.best_index_, self.best_params_ = best, params[best]
+        self.best_score_, self.n_splits_ = float(scores[best]), trials.folds
+
+    def _best(self) -> Any:
+        check_is_fitted(
+            self, "best_estimator_", msg="Call fit, with refit=True, before using %(name)s."
+        )
+        return self.best_estimator_
+
+    @property
+    def classes_(self) -> Any:
+        return self._best().classes_
+
+    def predict(self, X: Any) -> Any:
+        return self._best().predict(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        return self._best().decision_function(X)
+
+    def score(self, X: Any, y: Any) -> float:
+        """By `scoring` if it was given; otherwise the estimator's own accuracy or R²."""
+        if not self.scoring:
+            return float(self._best().score(X, y))
+        name = self._keys(self._best())[0].chosen_metric
+        if name == "kappa":
+            return float(cohen_kappa_score(y, self.predict(X)))
+        if name == "roc_auc" and len(self.classes_) > 2:
+            raise InputError("score has no ROC area for more than two classes")
+        scorer = {ours: theirs for theirs, ours in _SCORERS.items()}.get(name, name)
+        return float(get_scorer(scorer)(self._best(), X, y))

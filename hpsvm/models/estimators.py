@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
@@ -39,7 +39,7 @@ class Machines(BaseEstimator):
         "tol": [_POSITIVE],
         "max_iter": [
             Interval(Integral, 1, None, closed="left"),
-            Interval(Integral, -1, -1, closed="both"),
+            Options(Integral, {-1}),
         ],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "multiclass": [StrOptions({"ovo", "ova"})],

@@ -6,6 +6,7 @@ no I/O, and depends only on its seed and on what it is told, so running it again
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Outcome:
     costs: np.ndarray  # One per fold that has been asked for.
     losses: np.ndarray  # A smooth held-out loss per fold, which breaks ties.
 
-    @property
+    @cached_property
     def rank(self) -> Rank:
         return rounded(self.costs.mean()), rounded(self.losses.mean())
 

@@ -1,0 +1,76 @@
+"""Data, timing and reporting for the benchmarks."""
+
+import os
+import time
+import warnings
+from pathlib import Path
+
+import h5py
+import numpy as np
+from sklearn.datasets import load_svmlight_file
+from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
+
+from hpsvm import SVC, TuneCV
+
+ROOT = Path(__file__).parents[1]
+GRID = {"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)}
+LIBSVM_SETS = {
+    "satimage": "satimage.scale.training",
+    "dna": "dna.scale",
+    "a1a": "a1a",
+    "svmguide1": "train.1",
+}
+
+
+def one_core():
+    """Limit BLAS to one thread, and warm the compile cache."""
+    threadpool_limits(1)
+    warnings.simplefilter("ignore", UserWarning)
+    TuneCV(SVC(), {"C": [1]}, cv=2).fit(np.eye(4), [0, 0, 1, 1])
+
+
+def outside(*parts):
+    """A file that is not part of the project, or None."""
+    path = Path(os.environ.get("HPSVM_EXTRA_DATA", ""), *parts)
+    return path if path.exists() else None
+
+
+def indian_pines(fraction):
+    """Standardised training rows, their labels, test rows and their labels."""
+    with h5py.File(ROOT / "data/indian-pines.h5") as file:
+        cube, truth = file["cube"][:], file["ground_truth"][:]
+    X, y = cube[truth > 0].astype(float), truth[truth > 0]
+    X, X_test, y, y_test = train_test_split(X, y, train_size=fraction, stratify=y, random_state=0)
+    scaler = StandardScaler().fit(X)
+    return scaler.transform(X), y, scaler.transform(X_test), y_test
+
+
+def training_sets():
+    """Each available classification set by name, standardised."""
+    yield "Indian Pines 10%", *indian_pines(0.1)[:2]
+    for name, file in LIBSVM_SETS.items():
+        if path := outside("libsvm", file):
+            X, y = load_svmlight_file(path)
+            yield name, StandardScaler().fit_transform(X.toarray()), y
+    table = np.loadtxt(ROOT / "data/ripley-train.csv", delimiter=",", skiprows=1)
+    yield "Ripley", StandardScaler().fit_transform(table[:, :2]), table[:, 2]
+
+
+def folds_of(y, count=5, seed=0):
+    return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(y, y))
+
+
+def timed(function, repeats=1):
+    """The last result, and the median wall time."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return result, float(np.median(seconds))
+
+
+def verdict(measure, figure, target, met):
+    print(f"{'ok  ' if met else 'MISS'} {measure}: {figure} (target {target})", flush=True)

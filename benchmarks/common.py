@@ -1,12 +1,18 @@
 """Data, timing and reporting for the benchmarks."""
 
+import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import h5py
 import numpy as np
+import psutil
 from sklearn.datasets import load_svmlight_file
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.preprocessing import StandardScaler
@@ -74,3 +80,21 @@ def timed(function, repeats=1):
 
 def verdict(measure, figure, target, met):
     print(f"{'ok  ' if met else 'MISS'} {measure}: {figure} (target {target})", flush=True)
+
+
+def tune(*options, watch_memory=False):
+    """Run the Indian Pines job as a user would. Returns its JSON and, on request, its peak bytes.
+
+    Memory is the proportional set size of all its processes, sampled 20 times a second.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        job = [ROOT / "jobs/indian-pines.toml", "--json", "--out", f"{folder}/r.h5"]
+        command = [sys.executable, "-m", "hpsvm.tune", *job, *map(str, options)]
+        process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        peak = 0
+        while watch_memory and process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+            time.sleep(0.05)
+        return json.loads(process.communicate()[0]), peak

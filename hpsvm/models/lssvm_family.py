@@ -41,7 +41,7 @@ def plan_fit(problem: Problem, setting: Setting, C: float) -> list[Task]:
 
 def bytes_needed(problem: Problem) -> int:
     n, widest = len(problem.y), int(problem.machine_sizes(None).max())
-    kernel_rows = 0 if widest == n else n if n <= _WHOLE_KERNEL else widest
+    kernel_rows = widest + (n if widest < n <= _WHOLE_KERNEL else 0)
     return least_squares.bytes_needed(widest) + 8 * n * kernel_rows
 
 
@@ -64,15 +64,17 @@ def _systems(
     """Machines that share their rows; those rows; their kernel against all rows; the targets."""
     kernel, everyone = task.setting.kernel, problem.train(None)
     X, apart = problem.inputs(kernel), problem.classes > 2 and problem.scheme == "ovo"
-    whole = _kernel_rows(kernel, X, X) if not apart or len(X) <= _WHOLE_KERNEL else None
+    if task.folds:  # By fold, so that the rows that a fold leaves out are contiguous.
+        everyone = np.argsort((problem.roles & HELD).argmax(axis=0), kind="stable")
+    whole = _kernel_rows(kernel, X, X) if apart and len(X) <= _WHOLE_KERNEL else None
     for machines in [range(m, m + 1) for m in task.machines] if apart else [task.machines]:
         rows = problem.members(machines[0], everyone)
-        K = _kernel_rows(kernel, X[rows], X) if whole is None else whole[rows] if apart else whole
+        K = _kernel_rows(kernel, X[rows], X) if whole is None else whole[rows]
         yield machines, rows, K, np.column_stack([problem.targets(m, rows) for m in machines])
 
 
 def _square(K: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return K if K.shape[1] == len(rows) else K[:, rows]
+    return K if np.array_equal(rows, np.arange(K.shape[1])) else np.take(K, rows, axis=1)
 
 
 def _outputs(K: np.ndarray, alpha: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -108,15 +110,15 @@ def _closed_form(
     outputs = np.empty((len(fit.alpha), len(held), Y.shape[1]))
     alpha, bias = fit.alpha, fit.bias
     if problem.leave_one_out:
-        outputs[:, own] = Y - least_squares.leave_one_out_residuals(fit)
+        outputs[:, own] = (Y - least_squares.leave_one_out_residuals(fit))[:, place[held[own]]]
     else:
         out = np.flatnonzero(problem.roles[fold, rows] != TRAIN)
         residuals = least_squares.fold_residuals(fit, out)
-        outputs[:, own] = (Y[out] - residuals)[:, problem.roles[fold, rows[out]] == HELD]
+        outputs[:, own] = (Y[out] - residuals)[:, np.searchsorted(out, place[held[own]])]
         if not own.all():
             alpha, bias = least_squares.without(fit, out, residuals)
     if not own.all():
-        outputs[:, ~own] = _outputs(K[:, held[~own]], alpha, bias)
+        outputs[:, ~own] = _outputs(np.take(K, held[~own], axis=1), alpha, bias)
     return outputs
 
 

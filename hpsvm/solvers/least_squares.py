@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-# An eigendecomposition serves every C, and costs about this many Cholesky inversions.
-_CHOLESKYS_PER_EIGEN = 7
-_SMALL = 200  # Below this many rows, calls cost more than arithmetic, so sharing pays sooner.
-_LARGEST_EIGEN = 6000  # Beyond this, its workspace is not worth the memory.
+# One decomposition serves every C, and costs about this many Cholesky inversions.
+_CHOLESKYS_PER_DECOMPOSITION = 5
+_SMALL = 300  # Below this many rows, calls cost more than arithmetic, so sharing pays sooner.
+_LARGEST_DECOMPOSITION = 6000  # Beyond this, it is bound by memory traffic and Cholesky is not.
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,15 @@ class Fit:
     bias: np.ndarray  # (Cs, targets)
 
 
-def uses_eigen(rows: int, Cs: int) -> bool:
-    return rows <= _LARGEST_EIGEN and Cs >= (2 if rows < _SMALL else _CHOLESKYS_PER_EIGEN)
+def decomposes(rows: int, Cs: int) -> bool:
+    """Whether one decomposition of the kernel is cheaper than a Cholesky factor for each C."""
+    least = 2 if rows < _SMALL else _CHOLESKYS_PER_DECOMPOSITION
+    return rows <= _LARGEST_DECOMPOSITION and Cs >= least
 
 
 def bytes_needed(rows: int) -> int:
-    """The kernel with its factor, or with its eigenvectors and their workspace."""
-    return 8 * rows**2 * (6 if rows <= _LARGEST_EIGEN else 3)
+    """The kernel with its factor, or with its decomposition and the workspace of that."""
+    return 8 * rows**2 * (6 if rows <= _LARGEST_DECOMPOSITION else 3)
 
 
 def _cholesky(K: np.ndarray, weights: np.ndarray, C: float) -> np.ndarray | None:
@@ -63,18 +65,48 @@ def _fit(Q: np.ndarray, spectra: np.ndarray, Y: np.ndarray) -> Fit:
     return Fit(Q, spectra, p, free - p[:, :, None] * bias[:, None, :], bias)
 
 
-def fits(K: np.ndarray, Y: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Iterator[Fit]:
-    """Fits that together cover `Cs`, in order."""
-    if uses_eigen(len(K), len(Cs)):
-        yield _fit(*_eigen(K, weights, Cs), Y)
-        return
-    for done, C in enumerate(Cs):
-        factor = _cholesky(K, weights, C)
-        if factor is None:
-            yield _fit(*_eigen(K, weights, Cs[done:]), Y)
+def _by_cholesky(K: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Iterator[np.ndarray]:
+    """For each C, a W with A⁻¹ = W·Wᵀ. It stops where A is not positive definite."""
+    for C in Cs:
+        if (factor := _cholesky(K, weights, C)) is None:
             return
-        inverse = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        yield _fit(inverse.T, np.ones((1, len(K))), Y)
+        yield linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].T
+
+
+def _by_reduction(K: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Iterator[np.ndarray]:
+    """The same from the first half of an eigendecomposition, K = Q·T·Qᵀ with T tridiagonal.
+
+    The second half is not needed: T + I/C = L·D·Lᵀ with L bidiagonal, so W = Q·L⁻ᵀ/√D takes
+    only one pass over Q for each C.
+    """
+    n, roots, lapack = len(K), np.sqrt(weights), linalg.lapack
+    packed, diagonal, beside, tau, _ = lapack.dsytrd(
+        (K * roots * roots[:, None]).T, lower=True, lwork=64 * n, overwrite_a=True
+    )
+    columns = np.zeros((n, n))  # Of Q, as rows.
+    columns[0, 0], columns[1:, 1:] = 1, lapack.dorgqr(packed[1:, :-1], tau, 64 * n)[0].T
+    columns *= roots
+    for C in Cs:
+        pivots, multipliers, info = lapack.dpttrf(diagonal + 1 / C, beside)
+        if info:
+            return
+        W = packed.T  # Its memory serves every C in turn.
+        np.divide(columns, np.sqrt(pivots)[:, None], out=W)
+        factors = -multipliers * np.sqrt(pivots[:-1] / pivots[1:])
+        for previous, current, factor in zip(W, W[1:], factors, strict=False):
+            linalg.blas.daxpy(previous, current, a=factor)
+        yield W.T
+
+
+def fits(K: np.ndarray, Y: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Iterator[Fit]:
+    """Fits that together cover `Cs`, in order. Each is valid until the next is drawn."""
+    done, shared = 0, decomposes(len(K), len(Cs))
+    if not shared or len(K) >= _SMALL:
+        for W in (_by_reduction if shared else _by_cholesky)(K, weights, Cs):
+            yield _fit(W, np.ones((1, len(K))), Y)
+            done += 1
+    if done < len(Cs):  # Small problems take all C at once; indefinite ones have no other way.
+        yield _fit(*_eigen(K, weights, Cs[done:]), Y)
 
 
 def solve(
@@ -83,7 +115,7 @@ def solve(
     """alpha (Cs, rows, targets) and bias (Cs, targets), when no folds are needed."""
     alphas, biases = [], []
     for C in Cs:
-        factor = None if uses_eigen(len(K), len(Cs)) else _cholesky(K, weights, C)
+        factor = None if decomposes(len(K), len(Cs)) else _cholesky(K, weights, C)
         if factor is None:
             fit = _fit(*_eigen(K, weights, Cs), Y)
             return fit.alpha, fit.bias
@@ -103,11 +135,13 @@ def leave_one_out_residuals(fit: Fit) -> np.ndarray:
 
 def fold_residuals(fit: Fit, out: np.ndarray) -> np.ndarray:
     """(Cs, len(out), targets): the residuals of rows `out` when trained without all of them."""
-    Q, p = fit.Q[out], fit.p[:, out]
+    p = fit.p[:, out]
+    together = len(out) and out[-1] - out[0] == len(out) - 1  # Then no copy is needed.
+    Q = fit.Q[out[0] : out[-1] + 1] if together else fit.Q[out]
     blocks = np.empty((len(p), len(out), len(out)))
     for block, spectrum in zip(blocks, fit.spectra, strict=True):
         if spectrum.min() > 0:  # A product with its own transpose costs half.
-            root = Q * np.sqrt(spectrum)
+            root = Q if (spectrum == 1).all() else Q * np.sqrt(spectrum)
             np.matmul(root, root.T, out=block)
         else:
             np.matmul(Q * spectrum, Q.T, out=block)

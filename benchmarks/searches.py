@@ -19,7 +19,12 @@ def reference(name):
     data = json.loads(outside("..", "reference", f"{name}.json").read_text())
     X, X_test = (np.reshape(data[key], (len(data[key]), -1)) for key in ("X", "X_test"))
     scaler = StandardScaler().fit(X)
-    return scaler.transform(X), np.ravel(data["y"]), scaler.transform(X_test), np.ravel(data["y_test"])
+    return (
+        scaler.transform(X),
+        np.ravel(data["y"]),
+        scaler.transform(X_test),
+        np.ravel(data["y_test"]),
+    )
 
 
 def reliability():
@@ -49,7 +54,12 @@ def auto_against_grid():
             f"at worst {max(losses):.2f} points lower, in {np.median(shares):.2f} of the time "
             f"({min(shares):.2f} to {max(shares):.2f} over 5 splits)"
         )
-        verdict(f"auto on {name}", figure, "0.3, 0.33", max(losses) <= 0.3 and np.median(shares) <= 1 / 3)
+        verdict(
+            f"auto on {name}",
+            figure,
+            "0.3, 0.33",
+            max(losses) <= 0.3 and np.median(shares) <= 1 / 3,
+        )
 
 
 def tpe_seconds(X, y, folds, goal, seed):
@@ -85,11 +95,15 @@ def auto_against_peers():
 def methods():
     """No target: the figures behind the advice on which search to choose."""
     X, y, *_ = indian_pines(0.1)
-    for search, refine in [(s, "none") for s in ("auto", "grid", "simplex", "csa", "ds")] + [("auto", "grid")]:
+    for search, refine in [(s, "none") for s in ("auto", "grid", "simplex", "csa", "ds")] + [
+        ("auto", "grid")
+    ]:
         tuner = TuneCV(SVC(), search=search, refine=refine, cv=folds_of(y), refit=False)
         seconds = timed(partial(tuner.fit, X, y), 3)[1]
         trials = len(tuner.cv_results_["params"])
-        print(f"     {search} + {refine}: {tuner.best_score_:.4f}, {trials} trials, {seconds:.2f} s")
+        print(
+            f"     {search} + {refine}: {tuner.best_score_:.4f}, {trials} trials, {seconds:.2f} s"
+        )
 
 
 if __name__ == "__main__":

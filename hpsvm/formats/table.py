@@ -20,18 +20,19 @@ def _header(cells: Cells) -> list[str]:
     figures = [float(cell) for cell in first if cell.replace(".", "", 1).isdecimal()]
     rising = len(figures) >= 2 and all(np.diff(figures) > 0)
     counted = rising and figures[0] in (0, 1) and all(np.diff(figures) == 1)
-    if counted and not words:
-        counted = all(cell.isdecimal() for cell in first if is_number(cell)) and (
-            len(figures) > 5 or not any(row[k].isdecimal() for row in below for k in numeric[:2])
-        )
-    lone_words = [
-        cell
-        for k, cell in enumerate(first)
-        if cell and not is_number(cell) and all(row[k] != cell for row in cells.rows[1:])
-    ]
-    if (words and (not figures or rising or 2 * len(words) > len(numeric))) or (
-        below and (counted or (rising and len(figures) > 5 and lone_words))
-    ):
+    lone_words, shared_words = [], []
+    for k, cell in enumerate(first):
+        if cell and not is_number(cell):
+            recurs = any(row[k] == cell for row in cells.rows[1:])
+            (shared_words if recurs else lone_words).append(cell)
+    if words:
+        named = not figures or rising or 2 * len(words) > len(numeric)
+    elif counted and all(cell.isdecimal() for cell in first if is_number(cell)):
+        fractions = any(not row[k].isdecimal() for row in below for k in numeric[:-1] or numeric)
+        named = len(figures) > 5 or bool(lone_words) or (figures[0] == 0 and fractions)
+    else:
+        named = rising and len(figures) > 5 and bool(lone_words)
+    if named and below and (words or not shared_words):
         return [first[0].lstrip("#% "), *first[1:]]
     if not numeric and not any(map(is_number, first)) and not below:
         raise InputError(f"{cells.path} has a header but no rows")

@@ -33,6 +33,7 @@ ALPHA, RESIDUAL, LOWER, UPPER = range(4)
 _DIAGONAL, _RISE, _FALL, _LOSS = range(4)
 
 BLOCKED = 1e30
+_ROUNDING = 1e-12
 _FLAT = 1e-12  # The least curvature; it also handles kernels that are not positive definite.
 
 
@@ -157,8 +158,11 @@ def _iterate(
         floor = 0.0 if falling > 0 else state[LOWER, j]
         bend = np.float64(scan[_DIAGONAL, i]) + scan[_DIAGONAL, j] - 2.0 * K[i, j]
         step = min((top - bottom) / max(bend, _FLAT), ceiling - rising, falling - floor)
-        state[ALPHA, i] = ceiling if step == ceiling - rising else rising + step
-        state[ALPHA, j] = floor if step == falling - floor else falling - step
+        # A multiplier left a rounding error short of its bound would count as free, and would
+        # then fix the bias at an end of its interval.
+        reach = step + _ROUNDING * max(abs(rising), abs(falling), step)
+        state[ALPHA, i] = ceiling if reach >= ceiling - rising else rising + step
+        state[ALPHA, j] = floor if reach >= falling - floor else falling - step
         for t in (i, j):
             scan[_RISE, t] = _rise(state[ALPHA, t], state[UPPER, t], epsilon)
             scan[_FALL, t] = _fall(state[ALPHA, t], state[LOWER, t], epsilon)

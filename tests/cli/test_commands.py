@@ -1,0 +1,103 @@
+"""The commands, as processes."""
+
+import json
+import os
+import pty
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from helpers import (
+    DATA,
+    HPSVM,
+    JOBS,
+    PINES,
+    TUNE,
+    assert_same_results,
+    call,
+    run_in_process,
+    started,
+)
+
+from hpsvm.cli.tune import tune
+from hpsvm.tuning.job import Job
+
+
+def test_help_imports_nothing_heavy():
+    done = call(sys.executable, "-X", "importtime", "-m", "hpsvm", "tune", "--help")
+    assert "--log2c" in done.stdout
+    assert not re.search(r"\b(numpy|pydantic|mpi4py)\b", done.stderr)
+
+
+def test_every_job_key_is_an_option_and_is_documented():
+    manual = (JOBS.parent / "docs/jobs.md").read_text()
+    assert set(Job.model_fields) - set(tune.__annotations__) == {"params", "slurm"}
+    assert [key for key in Job.model_fields if f"`{key}`" not in manual] == []
+
+
+def test_json_is_alone_on_standard_output(pines_results):
+    done = call(*TUNE, PINES, "--json", "--out", "r.h5")
+    summary = json.loads(done.stdout)
+    assert 0 < summary["seconds"]["search"] < summary["seconds"]["total"]
+    assert "\x1b" not in done.stderr
+    assert summary == json.loads(call(*HPSVM, "show", "r.h5", "--json").stdout)
+    assert_same_results("r.h5", pines_results)
+
+
+def test_a_terminal_gets_a_progress_bar():
+    ours, theirs = pty.openpty()
+    with started(*TUNE, PINES, "--workers=1", stderr=theirs, env={**os.environ, "TERM": "xterm"}):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert re.search(r"━.*/110 trials, best accuracy 0\.\d+, about .* left", shown.decode())
+
+
+def test_show_and_predict(pines_results):
+    shown = call(*HPSVM, "show", pines_results).stdout
+    assert re.search(r"14 +Woods +1,139 +0\.\d+", shown)
+    assert "true \\ predicted" in shown and "% busy" in shown
+    run_in_process(JOBS / "iris.toml")
+    call(*HPSVM, "predict", "r.h5", DATA / "iris.csv", "--out", "p.txt")
+    assert Path("p.txt").read_text().split()[::60] == ["setosa", "versicolor", "virginica"]
+    assert "Test accuracy of 2 runs" in call(*HPSVM, "show", "r.h5", pines_results).stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["tune"],
+        ["tune", "--train", "missing.csv"],
+        ["tune", "--bogus"],
+        ["tune", DATA / "iris.csv"],
+        ["tune", PINES, "--param", "C=-1"],
+        ["show", DATA / "indian-pines.h5"],
+        ["predict", DATA / "iris.csv", DATA / "iris.csv", "--out", "p.txt"],
+        ["submit", PINES, "--time", "soon"],
+    ],
+)
+def test_bad_input_gets_one_line(arguments):
+    done = call(*HPSVM, *arguments, status=2)
+    assert re.fullmatch(r"error: .+\n", done.stderr)
+    assert (done.stdout, os.listdir()) == ("", [])
+
+
+@pytest.mark.parametrize("mistake", ["--bogus", "--cv=1", "--labels=missing.npy"])
+def test_many_ranks_give_one_message(mistake):
+    done = call("mpiexec", "-n", 3, *TUNE, PINES, mistake, status=2)
+    assert re.fullmatch(r"error: .+\n", done.stderr)
+
+
+def test_a_dry_run_counts_the_work_and_writes_nothing(pines_results):
+    plan = json.loads(call(*TUNE, PINES, "--dry-run", "--json").stdout)
+    real = json.loads(call(*HPSVM, "show", pines_results, "--json").stdout)
+    assert plan["trials"] == 110
+    assert real["tasks"] - 3 <= plan["tasks"] <= real["tasks"]
+    assert plan["memory_per_worker"] > 4 * 1025**2 and 1 < plan["useful_workers"] <= plan["tasks"]
+    assert "about" in call(*TUNE, JOBS / "iris.toml", "--dry-run").stdout
+    assert not os.listdir()

@@ -1,0 +1,67 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import JOBS, run_in_process, write_table
+from hypothesis import settings
+
+settings.register_profile("quick", deadline=None, derandomize=True, max_examples=40, database=None)
+settings.load_profile("quick")
+
+# As if the environment were activated: batch scripts call python, and tests call mpiexec.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+
+def need(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def extra_data():
+    folder = Path(os.environ.get("HPSVM_EXTRA_DATA", "unset"))
+    need(folder.is_dir(), "HPSVM_EXTRA_DATA does not name a folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def slurm():
+    """Only the sandbox will do: a real cluster is not the tests' to use."""
+    up = shutil.which("scontrol") and "SLURM_CONF" in os.environ
+    config = (
+        subprocess.run(["scontrol", "show", "config"], capture_output=True).stdout if up else b""
+    )
+    need(b"= sandbox" in config, "the Slurm sandbox is not up")
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def pines_results(tmp_path_factory):
+    """The main job on one local worker. Every other way to run it must agree with this."""
+    out = tmp_path_factory.mktemp("pines") / "local.h5"
+    run_in_process(JOBS / "indian-pines.toml", out=out, workers=1)
+    return out
+
+
+@pytest.fixture(scope="session")
+def long_job(tmp_path_factory):
+    """Arguments for a job that lasts several saves, and the results of an unbroken run."""
+    out = tmp_path_factory.mktemp("long") / "whole.h5"
+    run_in_process(JOBS / "indian-pines.toml", out=out, train_fraction=0.55)
+    return [JOBS / "indian-pines.toml", "--train-fraction=0.55"], out
+
+
+@pytest.fixture(scope="session")
+def endless_job(tmp_path_factory):
+    """Arguments for a job whose every task takes hours: noise, a huge C and no cap."""
+    rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("endless") / "noise.csv"
+    write_table(path, rng.normal(size=(3000, 8)), rng.integers(0, 2, 3000))
+    return ["--train", path, "--kernel=linear", "--log2c=30", f"--max-iter={10**15}"]

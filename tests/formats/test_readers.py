@@ -1,0 +1,137 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from hpsvm.errors import InputError
+from hpsvm.formats import read_rows_like, read_training_rows
+from hpsvm.formats.arrays import read_cube
+from hpsvm.formats.labels import class_numbers
+from hpsvm.formats.predictions import write_predictions
+
+CLEAN = "a,b,kind\n1.5,2,x\n-3,4.25,y\n5,6,x\n7,0.5,y\n"
+X = [[1.5, 2], [-3, 4.25], [5, 6], [7, 0.5]]
+BODY = CLEAN.partition("\n")[2]
+
+
+def saved(text, name="t.csv"):
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+    return Path(name)
+
+
+def read(text, label=None, drop=()):
+    return read_training_rows(saved(text), label, drop)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        BODY,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n,,\n"),
+        CLEAN.replace("x", '"x"').replace("1.5", '"1.5"'),
+        "Field survey of 2024\n\n" + CLEAN,
+        "Field survey,,\n" + CLEAN,
+        "# " + CLEAN,
+        "0,1,kind\n" + BODY,
+        ",a,b,kind\n" + "".join(f"{k},{row}\n" for k, row in enumerate(BODY.split())),
+        "x 1:1.5 2:2\ny 2:4.25 1:-3 # unsorted\n\nx qid:3 1:5\t2:6\r\ny 1:7 2:.5",
+        "x 0:1.5 1:2\ny 0:-3 1:4.25\nx 0:5 1:6\ny 0:7 1:.5",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_rows(text):
+    data = read(text)
+    assert data.X.tolist() == X
+    assert data.labels.tolist() == list("xyxy")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b,kind\n", "no rows"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.replace("4.25", "NaN"), "line 3: column 'b' is NaN"),
+        (CLEAN.replace("4.25", ""), "line 3: column 'b' is empty"),
+        (CLEAN.replace("4.25", "n.d."), "line 3: column 'b' holds 'n.d.'"),
+        (CLEAN.replace("4.25", "1e999"), "line 3"),
+        (BODY.replace("1.5", "oops"), "line 1"),
+        (BODY.replace("1.5,", ""), "line 1: 2 columns"),
+        (CLEAN.replace("5,6", "5"), "line 4: 2 columns"),
+        ('a,b,kind\n"1,500",2,x\n"2,250",3,y\n', "decimals or thousands"),
+        ("a b kind\n1 1.5 2 x\n2 3 4 y\n3 5 6 x\n", "3 names for 4 columns"),
+        ("1 1:2\n1 1:3 1:4\n", "line 2: an index occurs twice"),
+        ("1 1:2\n1 1:nan\n", "line 2: feature 1 is nan"),
+        ("1 1:2\n1 1:2 x\n", "line 2: 'x'"),
+        ("1 1:2\n1 1000000000000:1\n", "line 2: the index"),
+        ("1 1:2\n1 2000000000:1\n", "the limit is"),
+    ],
+)
+def test_a_bad_file_gets_its_place_and_cause(text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_columns_by_name_or_position():
+    text = "id,Kind,a,b\nr1,x,1,2\nr2,y,3,4\n"
+    assert (
+        read(text, "kind", ["ID"]).X.tolist()
+        == read(text, "2", ["1"]).X.tolist()
+        == [[1, 2], [3, 4]]
+    )
+    with pytest.raises(InputError, match="no column 'sort'; it has id, Kind, a, b"):
+        read(text, "sort")
+
+
+def test_later_files_are_matched_by_name_and_may_lack_the_label():
+    schema = read(CLEAN).schema
+    for text in ("B,extra,A\n2,u,1.5\n", "1.5,2\n", "1.5,2,x\n", "1:1.5 2:2\n"):
+        assert read_rows_like(saved(text), schema, print).X.tolist() == [[1.5, 2]]
+    for text, message in (("a,c\n1,2\n", "no column 'b'"), ("1,2,3,4\n", "4 columns")):
+        with pytest.raises(InputError, match=message):
+            read_rows_like(saved(text), schema, print)
+
+
+def test_a_libsvm_test_file_keeps_the_training_base():
+    schema = read("1 0:1 2:1\n2 1:1\n").schema
+    assert read_rows_like(saved("1 1:5\n"), schema, print).X.tolist() == [[0, 5, 0]]
+    with pytest.raises(InputError, match="index 0"):
+        read_rows_like(saved("1 0:5\n", "u"), read("1 1:1\n").schema, print)
+
+
+@pytest.mark.parametrize("name", ["heart_scale", "a1a", "dna.scale", "train.1"])
+def test_real_libsvm_files(extra_data, name):
+    data = read_training_rows(extra_data / "libsvm" / name, None, ())
+    expected, labels = load_svmlight_file(extra_data / "libsvm" / name)
+    np.testing.assert_array_equal(data.X, expected.toarray())
+    np.testing.assert_array_equal(data.labels.astype(float), labels)
+
+
+def test_labels_keep_their_first_spelling_and_sort_as_numbers():
+    numbers, classes = class_numbers(read("10 1:1\n+2 1:1\n2.0 1:1\n-1 1:1\n"))
+    assert (numbers.tolist(), classes) == ([2, 1, 1, 0], ("-1", "+2", "10"))
+
+
+def test_scenes_in_each_format():
+    cube = np.arange(24).reshape(2, 3, 4)
+    np.save("c.npy", cube)
+    np.savez("c.npz", cube=cube, other=cube + 1, truth=cube[..., 0])
+    for name in ("c.npy", "c.npz:cube"):
+        np.testing.assert_array_equal(read_cube(Path(name)), cube)
+    with pytest.raises(InputError, match=r"choose one with c\.npz:NAME"):
+        read_cube(Path("c.npz"))
+    with pytest.raises(InputError, match="damaged"):
+        read_cube(saved("junk", "c.h5"))
+
+
+def test_labels_stay_text_in_a_spreadsheet():
+    write_predictions(Path("p.csv"), np.arange(3), ["=1+1", "-1", "a,b"])
+    assert Path("p.csv").read_text() == 'prediction\n\'=1+1\n-1\n"a,b"\n'

@@ -82,5 +82,6 @@ def _compare(summaries: list[dict[str, Any]]) -> None:
         if len(values) > 1:
             mean, spread = statistics.mean(values), statistics.stdev(values)
             print(
-                f"\nTest {name} of {len(values)} runs: mean {mean:.4g}, standard deviation {spread:.2g}"
+                f"\nTest {name} of {len(values)} runs: "
+ f"mean {mean:.4g}, standard deviation {spread:.2g}"
             )

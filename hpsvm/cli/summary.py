@@ -7,7 +7,7 @@ from typing import Any
 from hpsvm.cli.output import duration, plain
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -22,14 +22,14 @@ def describe_job(summary: dict[str, Any]) -> str:
     model = "/".join(summary["kernels"]) + (
         f", {summary['multiclass']}" if summary["multiclass"] else ""
     )
-    size = f"{_count(data['rows'], 'row')} × {_count(data['features'], 'feature')}"
+    size = f"{counted(data['rows'], 'row')} × {counted(data['features'], 'feature')}"
     size += f", {data['classes']} classes" if data["classes"] else ""
     search = summary["search"] + ("" if summary["refine"] == "none" else f" + {summary['refine']}")
     return f"{summary['model']} ({model}) on {size}; {search} search, {_validation(summary['cv'])}"
 
 
 def _workers(summary: dict[str, Any]) -> str:
-    return _count(summary["workers"], f"{summary['backend']} worker")
+    return counted(summary["workers"], f"{summary['backend']} worker")
 
 
 def opening_line(summary: dict[str, Any]) -> str:
@@ -75,11 +75,11 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if summary["test"]:
         yield "Test", _test_line(summary["test"])
     if "support_vectors" in best:
-        yield "Model", _count(best["support_vectors"], "support vector")
+        yield "Model", counted(best["support_vectors"], "support vector")
     odd = [
         f"{n} {k.replace('_', ' ')}" for k, n in summary["trial_counts"].items() if n and k != "ok"
     ]
-    trials = _count(summary["trials"], "trial") + (f" ({', '.join(odd)})" if odd else "")
+    trials = counted(summary["trials"], "trial") + (f" ({', '.join(odd)})" if odd else "")
     busy = "" if summary["busy"] is None else f", {summary['busy']:.0%} busy"
     yield "Search", f"{trials} in {duration(seconds['search'])} on {_workers(summary)}{busy}"
     runs = f" over {summary['runs']} runs" if summary["runs"] > 1 else ""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from hpsvm.cli.output import duration, print_json, report_error
-from hpsvm.cli.summary import describe_job, print_summary
+from hpsvm.cli.summary import counted, describe_job, print_summary
 from hpsvm.cli.terminal import Terminal, leave
 from hpsvm.cluster.launch import detect
 from hpsvm.errors import InputError, Interrupted, RunError
@@ -170,7 +170,7 @@ def _estimate(
         return
     about, seconds = "" if plan["exact"] else "about ", plan["seconds"]
     print(describe_job(plan))
-    print(f"Trials      {about}{plan['trials']:,}, in {plan['rounds']:,} rounds")
+    print(f"Trials      {about}{plan['trials']:,}, in {counted(plan['rounds'], 'round')}")
     print(f"Tasks       {about}{plan['tasks']:,}")
     print(f"Memory      {size_text(plan['memory_per_worker'])} per worker")
     print(f"Workers     the job can keep about {plan['useful_workers']:,} busy")

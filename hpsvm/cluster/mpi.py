@@ -66,7 +66,7 @@ class _Broadcaster:
         ]
         size = sum(sizes) + 64 if self.node.rank == 0 else 0
         self.windows.append(MPI.Win.Allocate_shared(size, 1, comm=self.node))
-        memory = np.frombuffer(self.windows[-1].Shared_query(0)[0], np.uint8)
+        memory = np.asarray(self.windows[-1].Shared_query(0)[0]).view(np.uint8)
         arrays, offset = {}, 0
         for (name, (shape, kind)), length in zip(layout.items(), sizes, strict=True):
             arrays[name], offset = np.ndarray(shape, kind, memory, offset), offset + length

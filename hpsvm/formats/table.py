@@ -20,7 +20,8 @@ def _header(cells: Cells) -> list[str]:
     figures = [float(cell) for cell in first if cell.replace(".", "", 1).isdecimal()]
     rising = len(figures) >= 2 and all(np.diff(figures) > 0)
     counted = rising and figures[0] in (0, 1) and all(np.diff(figures) == 1)
-    lone_words, shared_words = [], []
+    lone_words: list[str] = []
+    shared_words: list[str] = []
     for k, cell in enumerate(first):
         if cell and not is_number(cell):
             recurs = any(row[k] == cell for row in cells.rows[1:])

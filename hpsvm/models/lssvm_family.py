@@ -136,7 +136,7 @@ def run(problem: Problem, task: Task) -> TaskSums:
     tally = Tally(problem, task)
     for machines, rows, K, Y in _systems(problem, task):
         # The shortcut pays when several folds each keep most of the rows.
-        kept = (problem.roles[np.ix_(task.folds, rows)] & TRAIN).mean(axis=1)
+        kept = (problem.roles[np.ix_(np.array(task.folds), rows)] & TRAIN).mean(axis=1)
         if problem.leave_one_out or (len(task.folds) > 2 and kept.min() >= 0.5):
             weights = problem.weights[rows]
             parts = [

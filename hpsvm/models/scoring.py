@@ -89,7 +89,7 @@ def mean_roc_area(scheme: str, truth: np.ndarray, margins: np.ndarray) -> float:
 def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slice) -> np.ndarray:
     """Scores and losses (2, Cs) of one fold."""
     metric, truth = METRICS[problem.spec.metric], problem.y[problem.held(fold)]
-    margins = sums["margins"][:, :, columns] if "margins" in sums else np.empty(0)
+    margins: np.ndarray = sums["margins"][:, :, columns] if "margins" in sums else np.empty(0)
     if problem.scheme == "regression":
         evidence = margins[:, 0] - truth
         loss = (evidence**2).mean(1)

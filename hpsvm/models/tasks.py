@@ -5,6 +5,7 @@ same to the last bit in whatever order its tasks finish.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def cut(costs: np.ndarray, target: float) -> list[tuple[range, float]]:
     count = max(1, round(total / target))
     block_of = ((np.cumsum(costs) - costs / 2) * (count / total)).astype(int)
     edges = [0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(costs)]
-    return [(range(a, b), float(costs[a:b].sum())) for a, b in zip(edges, edges[1:], strict=False)]
+    return [(range(a, b), float(costs[a:b].sum())) for a, b in pairwise(edges)]
 
 
 def longest_first(tasks: list[Task]) -> list[Task]:

@@ -15,7 +15,7 @@ from hpsvm.models.problem import Problem, arrange
 from hpsvm.models.tasks import Task
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Outcome, tell
-from hpsvm.search.space import Point
+from hpsvm.search.space import Point, Value
 from hpsvm.store.trials import Trials
 from hpsvm.tuning.coordinator import plan_round
 from hpsvm.tuning.inputs import load_inputs
@@ -29,7 +29,7 @@ _SAMPLE_ROWS, _SAMPLE_TASKS, _SAMPLE_SECONDS = 2000, 8, 5.0
 
 def _bowl(strategy: Strategy) -> Callable[[Point], float]:
     """A cost that is lowest near each space's first guess."""
-    centres = {}
+    centres: dict[str, Value] = {}
     for space in strategy.spaces:
         centres.update(space.point(space.column("start") + 0.7 * space.column("step")))
 
@@ -106,7 +106,7 @@ def estimate(job: Job, notice: Callable[[str], None]) -> dict[str, Any]:
     workers = job.workers or offered
     return {
         "status": "dry-run",
-        **outline(job, *problem.X.shape, problem.classes, len(problem.roles)),
+        **outline(job, problem),
         "exact": job.search == "grid" and job.refine == "none",
         "trials": len(trials),
         "rounds": len(rounds) - 1,

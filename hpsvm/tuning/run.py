@@ -193,7 +193,7 @@ class Run:
         seconds = {k: v + self.earlier.get("seconds", {}).get(k, 0.0) for k, v in seconds.items()}
         summary = {
             "status": status,
-            **outline(self.job, *problem.X.shape, problem.classes, len(problem.roles)),
+            **outline(self.job, problem),
             **findings(self.job.model, results.trials, status != "complete"),
             "search_finished": self.search_finished,
             "test": self.test,

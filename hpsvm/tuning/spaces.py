@@ -149,8 +149,8 @@ def edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]
     values = dict(point)
     for space in spaces:
         for axis in space.axes if set(space.fixed) <= set(point) else ():
-            ends = axis.choices or (axis.low, axis.grid()[-1] if on_grid else axis.high)
-            ends = ends if axis.choices else tuple(map(axis.value, ends))
+            last = axis.grid()[-1] if on_grid else axis.high
+            ends = axis.choices or (axis.value(axis.low), axis.value(last))
             if axis.name == "degree" or (axis.name == "epsilon" and values["epsilon"] == min(ends)):
                 continue  # Short lists and small tubes have natural ends.
             for end, side in ((min(ends), "lower"), (max(ends), "upper")):

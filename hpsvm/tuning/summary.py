@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from hpsvm.models.problem import Problem
 from hpsvm.search import Strategy
 from hpsvm.store.trials import FAILED, STATUSES, UNCONVERGED, Trials
 from hpsvm.tuning.job import Job
 from hpsvm.tuning.spaces import edges, params_of
 
 
-def outline(job: Job, rows: int, features: int, classes: int, folds: int) -> dict[str, Any]:
+def outline(job: Job, problem: Problem) -> dict[str, Any]:
     """The part of a summary that the job fixes."""
+    (rows, features), classes, folds = problem.X.shape, problem.classes, len(problem.roles)
     return {
         "model": job.model,
         "kernels": job.kernel,

@@ -98,7 +98,7 @@ def roles_of(splits: Iterable[tuple[Any, Any]], rows: int) -> np.ndarray:
 
 
 def roles_from_numbers(numbers: np.ndarray) -> np.ndarray:
-    """One fold per distinct number. As in PredefinedSplit, −1 marks rows that are never held out."""
+    """One fold per distinct number. As in PredefinedSplit, −1 marks rows to always train on."""
     splits = ((numbers != fold, numbers == fold) for fold in np.unique(numbers[numbers != -1]))
     return roles_of(splits, len(numbers))
 

@@ -137,7 +137,7 @@ def test_a_full_disk_leaves_the_last_good_file(monkeypatch):
         if len(saves) > 3:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    with monkeypatch.context() as patch, pytest.raises(RunError, match="No space left.*last good"):
+    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"No space left.*last good"):
         patch.setattr(os, "fsync", fsync)
         patch.setattr(run, "_SAVE_SECONDS", 0)
         run_in_process(PINES)

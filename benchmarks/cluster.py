@@ -1,0 +1,105 @@
+"""How busy many workers are kept, what a task costs the coordinator, and real wall-time slots.
+
+The last part needs the Slurm sandbox, and takes some minutes.
+"""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from hpsvm.cluster.launch import detect
+from hpsvm.tuning.backends import Dismissed, join_ranks
+from hpsvm.tuning.dispatch import Call, Dispatcher
+
+TASKS_PER_WORKER = 30
+
+
+def busy_share(executor):
+    """Sleeping tasks of 0.2 to 2 s, in random order. Start-up is left out, the ragged end is not."""
+    rng, workers = random.Random(0), executor.workers
+    list(Dispatcher(executor, lambda: None).map(Call(k, time.sleep, (1,)) for k in range(2 * workers)))
+    naps = [rng.uniform(0.2, 2) for _ in range(TASKS_PER_WORKER * workers)]
+    start = time.perf_counter()
+    list(Dispatcher(executor, lambda: None).map(Call(0, time.sleep, (nap,)) for nap in naps))
+    return sum(naps) / (workers * (time.perf_counter() - start))
+
+
+def as_rank():
+    try:
+        executor = join_ranks(detect(), None, "mpi", print)
+    except Dismissed:
+        return
+    with executor:
+        print(busy_share(executor))
+
+
+def many_workers():
+    from common import verdict
+
+    from hpsvm.cluster.dask_clusters import start_local
+
+    mpiexec = Path(sys.executable).with_name("mpiexec")
+    share = float(subprocess.check_output([mpiexec, "-n", "32", sys.executable, __file__]))
+    verdict("32 MPI ranks (31 workers)", f"{share:.1%} busy", "90%", share >= 0.9)
+    with start_local(16) as executor:
+        share = busy_share(executor)
+    verdict("16 Dask workers", f"{share:.1%} busy", "90%", share >= 0.9)
+
+
+def cost_per_task():
+    """The coordinator's CPU time in real grids of one task per trial, with saving and progress."""
+    from common import ROOT, verdict
+
+    from hpsvm.cli.terminal import Terminal
+    from hpsvm.cluster.launch import Launch
+    from hpsvm.tuning.job import load_job
+    from hpsvm.tuning.run import run_job
+
+    costs = {}
+    for tasks in (10, 1_000, 10_000, 100_000):  # The first only warms up.
+        with tempfile.TemporaryDirectory() as folder:
+            keys = {"train": ROOT / "data/iris.csv", "search": "grid", "cv": "2", "log2c": 0}
+            keys.update(log2g=[-6, 0, 6 / (tasks - 1)], out=f"{folder}/r.h5", workers=1)
+            start = time.process_time()
+            run_job(load_job(None, keys), Launch(), None, Terminal(False), False)
+            costs[tasks] = 1000 * (time.process_time() - start) / tasks
+    figure = ", ".join(f"{ms:.2f} ms at {tasks:,}" for tasks, ms in list(costs.items())[1:])
+    verdict("coordinator cost per task", figure, "flat", costs[100_000] < 1.3 * costs[1_000])
+
+
+def wall_time():
+    """Slots of one minute, ended by Slurm itself. Only its 120 s pause before a rerun is cut."""
+    from common import ROOT, verdict
+
+    from hpsvm.store.results import read_summary
+
+    def slurm(*command):
+        return subprocess.check_output(command, text=True).strip()
+
+    with tempfile.TemporaryDirectory() as folder:
+        options = ["--time=1", "--tasks-per-node=2", "--train-fraction=0.9", "--cv=5x2", "--out=r.h5"]
+        command = [sys.executable, "-m", "hpsvm", "submit", ROOT / "jobs/indian-pines.toml", *options]
+        job = subprocess.check_output(command, cwd=folder, text=True).split()[-1]
+        while state := slurm("squeue", "-h", "-j", job, "-o", "%r"):
+            if state == "BeginTime":
+                slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
+            time.sleep(2)
+        summary = read_summary(Path(folder, "r.h5"))
+    figure = f"{summary['status']} after {summary['runs']} slots"
+    met = summary["status"] == "complete" and summary["runs"] >= 3
+    verdict("a job longer than its wall time", figure, "complete, 3 slots or more", met)
+
+
+if __name__ == "__main__":
+    if detect().size > 1:
+        as_rank()
+    else:
+        many_workers()
+        if "SLURM_CONF" in os.environ and shutil.which("sbatch"):
+            wall_time()
+        cost_per_task()

@@ -22,7 +22,11 @@ TASKS_PER_WORKER = 30
 def busy_share(executor):
     """Sleeping tasks of 0.2 to 2 s, in random order. Start-up is left out, the ragged end is not."""
     rng, workers = random.Random(0), executor.workers
-    list(Dispatcher(executor, lambda: None).map(Call(k, time.sleep, (1,)) for k in range(2 * workers)))
+    list(
+        Dispatcher(executor, lambda: None).map(
+            Call(k, time.sleep, (1,)) for k in range(2 * workers)
+        )
+    )
     naps = [rng.uniform(0.2, 2) for _ in range(TASKS_PER_WORKER * workers)]
     start = time.perf_counter()
     list(Dispatcher(executor, lambda: None).map(Call(0, time.sleep, (nap,)) for nap in naps))
@@ -82,8 +86,21 @@ def wall_time():
         return subprocess.check_output(command, text=True).strip()
 
     with tempfile.TemporaryDirectory() as folder:
-        options = ["--time=1", "--tasks-per-node=2", "--train-fraction=0.9", "--cv=5x2", "--out=r.h5"]
-        command = [sys.executable, "-m", "hpsvm", "submit", ROOT / "jobs/indian-pines.toml", *options]
+        options = [
+            "--time=1",
+            "--tasks-per-node=2",
+            "--train-fraction=0.9",
+            "--cv=5x2",
+            "--out=r.h5",
+        ]
+        command = [
+            sys.executable,
+            "-m",
+            "hpsvm",
+            "submit",
+            ROOT / "jobs/indian-pines.toml",
+            *options,
+        ]
         job = subprocess.check_output(command, cwd=folder, text=True).split()[-1]
         while state := slurm("squeue", "-h", "-j", job, "-o", "%r"):
             if state == "BeginTime":

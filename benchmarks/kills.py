@@ -64,7 +64,10 @@ if __name__ == "__main__":
     rng, backends, ages, differences, repeats = random.Random(0), cycle(BACKENDS.values()), [], 0, 0
     with tempfile.TemporaryDirectory() as folder:
         for number, search in enumerate(cycle(SEARCHES)):
-            whole, out = Path(folder, f"whole-{number % len(SEARCHES)}.h5"), Path(folder, f"{number}.h5")
+            whole, out = (
+                Path(folder, f"whole-{number % len(SEARCHES)}.h5"),
+                Path(folder, f"{number}.h5"),
+            )
             subprocess.run([*TUNE, *search, "--out", whole], check=True, **QUIET)
             while len(ages) < KILLS:
                 age = kill_at_random([*next(backends), *search, "--out", out], out, rng)
@@ -79,6 +82,8 @@ if __name__ == "__main__":
             repeats += ours["tasks"] - theirs["tasks"]
             if len(ages) == KILLS:
                 break
-    verdict(f"{KILLS} kills in {number + 1} jobs", f"{differences} results differ", 0, not differences)
+    verdict(
+        f"{KILLS} kills in {number + 1} jobs", f"{differences} results differ", 0, not differences
+    )
     verdict("oldest file at a kill", f"{max(ages):.1f} s", "5 s", max(ages) <= 5)
     verdict("saved tasks that ran again", repeats, 0, repeats <= 0)

@@ -85,14 +85,15 @@ CHECKS = [
 
 
 def run_on_mpi():
-    from hpsvm.cluster.launch import detect
+    from hpsvm.cluster.launch import detect, leave
     from hpsvm.tuning.backends import Dismissed, join_ranks
 
     try:
         executor = join_ranks(detect(), None, "mpi", lambda text: print(text, file=sys.stderr))
     except Dismissed:
-        os._exit(0)
+        leave(0)
     with executor:
         for check in CHECKS:
             check(executor)
             print(check.__name__, flush=True)
+    leave(0)

@@ -83,5 +83,5 @@ def _compare(summaries: list[dict[str, Any]]) -> None:
             mean, spread = statistics.mean(values), statistics.stdev(values)
             print(
                 f"\nTest {name} of {len(values)} runs: "
- f"mean {mean:.4g}, standard deviation {spread:.2g}"
+                f"mean {mean:.4g}, standard deviation {spread:.2g}"
             )

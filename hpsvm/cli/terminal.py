@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from hpsvm.cli.output import Meter, report, report_error
 from hpsvm.cli.summary import opening_line
 from hpsvm.cluster import slurm
+from hpsvm.cluster.launch import leave
 from hpsvm.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
@@ -89,10 +89,3 @@ class Terminal:
         report(f"{reason}; finished work is saved, and the same command carries on")
         warned = self.requeue and self.signal == signal.SIGUSR1
         leave(self._requeue() if warned else Interrupted.status)
-
-
-def leave(status: int) -> NoReturn:
-    """Exit without waiting for threads that are still inside an abandoned task."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)

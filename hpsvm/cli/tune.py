@@ -9,8 +9,8 @@ import typer
 
 from hpsvm.cli.output import duration, print_json, report_error
 from hpsvm.cli.summary import counted, describe_job, print_summary
-from hpsvm.cli.terminal import Terminal, leave
-from hpsvm.cluster.launch import detect
+from hpsvm.cli.terminal import Terminal
+from hpsvm.cluster.launch import detect, leave
 from hpsvm.errors import InputError, Interrupted, RunError
 
 _THREAD_VARIABLES = (

@@ -12,6 +12,7 @@ from typing import Any
 from distributed import Security, Worker
 from distributed.comm import get_address_host_port
 from distributed.core import Status
+from distributed.utils import get_ip
 
 from hpsvm.cluster import rendezvous
 from hpsvm.cluster.dask_clusters import configure
@@ -36,6 +37,7 @@ async def _serve(details: dict[str, str], folder: Path, name: str, threads: int)
     security = Security(True, tls_ca_file=cert, tls_worker_cert=cert, tls_worker_key=key)
     worker = Worker(
         details["address"],
+        host=get_ip(*get_address_host_port(details["address"])),  # Not every interface.
         name=name,
         nthreads=threads,
         security=security,

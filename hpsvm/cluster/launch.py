@@ -1,8 +1,11 @@
-"""How this process was started. It reads the environment alone: importing MPI can abort."""
+"""How this process was started, and how it ends. MPI is not imported here, for that can abort."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NoReturn
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers batch and interactive shells from here.
 
@@ -29,3 +32,24 @@ def detect(env: Mapping[str, str] = os.environ) -> Launch:
         return Launch()
     wiring = "pmix" if "PMIX_RANK" in env else "pmi" if "PMI_CONTROL_PORT" in env else ""
     return Launch(task, tasks, wiring, step)
+
+
+def leave(status: int) -> NoReturn:
+    """Exit without waiting for threads that are still inside an abandoned task."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if (mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_finalized():
+        # MPICH signs off from its launcher in a C exit handler. Without that, mpiexec takes this
+        # for a crash, kills the other ranks and loses their exit status.
+        ctypes.PyDLL(None).exit(status)
+    os._exit(status)
+
+
+def skip_library_destructors() -> None:
+    """Make C's exit stop after the handlers registered from now on, where the C library allows.
+
+    OpenBLAS's destructor would unmap memory under an abandoned task.
+    """
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "on_exit"):
+        libc.on_exit(libc._exit, None)

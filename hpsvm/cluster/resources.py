@@ -2,9 +2,15 @@
 
 import math
 import os
+import re
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import psutil
+
+from hpsvm.cluster import slurm
+from hpsvm.errors import InputError, RunError
 
 
 def _cgroup_limit(name: str) -> list[int]:
@@ -30,8 +36,21 @@ def cores() -> int:
     return min(limit for limit in limits if limit)
 
 
+@cache
+def _requested_megabytes(job: str) -> int:
+    """Slurm's own record: an srun outside any batch script does not export its --mem."""
+    with suppress(InputError, RunError):
+        record = slurm.call("scontrol", "--oneliner", "show", "job", job)
+        if found := re.search(r" MinMemory(Node|CPU)=([\d.]+)([MGT])", record):
+            share = _slurm("CPUS_ON_NODE") if found[1] == "CPU" else 1
+            return int(float(found[2]) * 1024 ** "MGT".index(found[3]) * share)
+    return 0
+
+
 def memory_limit() -> int:
     """Bytes: the tightest of this node's memory, a container's limit and the Slurm allocation."""
     allocated = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE")
+    if not allocated and (job := os.environ.get("SLURM_JOB_ID")):
+        allocated = _requested_megabytes(job)
     limits = [psutil.virtual_memory().total, *_cgroup_limit("memory.max"), allocated * 2**20]
     return int(min(limit for limit in limits if limit))

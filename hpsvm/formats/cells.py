@@ -64,7 +64,7 @@ def _is_title(row: list[str], width: int) -> bool:
     numbers = sum(map(is_number, filled))
     if row[0].startswith(("#", "%")) and (len(row) != width or numbers):
         return True
-    return len(row) != width and 2 * numbers <= len(filled) or (len(filled) == 1 and width > 2)
+    return (len(row) != width and 2 * numbers <= len(filled)) or (len(filled) == 1 and width > 2)
 
 
 def read_cells(path: Path, text: str) -> Cells:

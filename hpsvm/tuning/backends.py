@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hpsvm.cluster import rendezvous, resources
 from hpsvm.cluster.executor import Executor
-from hpsvm.cluster.launch import Launch
+from hpsvm.cluster.launch import Launch, skip_library_destructors
 from hpsvm.cluster.processes import ProcessExecutor
 from hpsvm.errors import InputError
 from hpsvm.models.limits import check_memory, size_text, worker_bytes
@@ -43,6 +43,7 @@ def _mpi_obstacle(launch: Launch) -> str:
     if launch.wiring == "pmi" and vendor == "Open MPI" and MPI.get_vendor()[1] >= (4,):
         return "this Open MPI cannot be started through PMI"
     if not MPI.Is_initialized():
+        skip_library_destructors()
         MPI.Init_thread()
     if MPI.COMM_WORLD.size != launch.size:
         MPI.Finalize()

@@ -28,7 +28,7 @@ from hpsvm.tuning.job import Job
 def test_help_imports_nothing_heavy():
     done = call(sys.executable, "-X", "importtime", "-m", "hpsvm", "tune", "--help")
     assert "--log2c" in done.stdout
-    assert not re.search(r"\b(numpy|pydantic|mpi4py)\b", done.stderr)
+    assert not re.search(r"\b(numpy|sklearn|mpi4py)\b", done.stderr)
 
 
 def test_every_job_key_is_an_option_and_is_documented():

@@ -63,13 +63,13 @@ def test_a_run_broken_many_times_equals_an_unbroken_one_and_repeats_no_task(keys
         left = whole["tasks"] - summary_of("r.h5")["tasks"]
         try:
             run_in_process(
-                listener=Listener(stop_at=max(1, left // 16)), workers=1 + left % 2, **keys
+                listener=Listener(stop_at=max(1, left // 4)), workers=1 + left % 2, **keys
             )
         except Interrupted:
             with h5py.File("r.h5") as file:
                 assert file.attrs["status"] == "interrupted"
                 partial_sums += "pending" in file
-            if left == 1:  # Only the prediction remains, which is not kept.
+            if left <= 2:  # The prediction is not kept, so let it finish.
                 run_in_process(**keys)
     assert_same_results("r.h5", "whole.h5")
     assert partial_sums

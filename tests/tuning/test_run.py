@@ -162,7 +162,7 @@ def test_options_win_and_paths_follow_the_job_file():
     write_table("sub/t.csv", *blobs())
     Path("sub/job.toml").write_text(
         'train = "t.csv"\nSearch = "GRID"\nfolds = "none.txt"\n'
- 'log2g = [3, -3, -4]\n[params]\nC = [1, 2]'
+        "log2g = [3, -3, -4]\n[params]\nC = [1, 2]"
     )
     run_in_process(Path("sub/job.toml"), log2c="4", cv="3")
     trials = trials_of("r.h5")

@@ -20,7 +20,7 @@ TASKS_PER_WORKER = 30
 
 
 def busy_share(executor):
-    """Sleeping tasks of 0.2 to 2 s, in random order. Start-up is left out, the ragged end is not."""
+    """Sleeping tasks of 0.2 to 2 s, in random order. The ragged end counts, start-up not."""
     rng, workers = random.Random(0), executor.workers
     list(
         Dispatcher(executor, lambda: None).map(

@@ -1,5 +1,6 @@
 """The `hpsvm` command. Heavy libraries are imported inside the commands, so that help is quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -34,6 +35,8 @@ def _overview(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Batch jobs may run in an ASCII locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = app(arguments, prog_name="hpsvm", standalone_mode=False)
     except (InputError, RunError) as error:

@@ -4,7 +4,6 @@ import logging
 import os
 import shlex
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
@@ -30,6 +29,11 @@ class WorkerJobs:
     options: dict[str, object]  # For sbatch.
     prologue: Sequence[str]
     logs: Path
+
+
+class _Cluster(SLURMCluster):
+    def _get_worker_security(self, security: Security) -> None:
+        """Keep dask-jobqueue from copying the keys to files: our workers have the rendezvous."""
 
 
 @dataclass
@@ -111,16 +115,13 @@ def start_slurm(
     configure(dashboard)
     logging.getLogger("dask_jobqueue").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        # dask-jobqueue copies the keys to files, which our workers have no use for.
-        scratch = stack.enter_context(tempfile.TemporaryDirectory())
-        cluster = keeper.cluster = SLURMCluster(
+        cluster = keeper.cluster = _Cluster(
             job_cls=keeper.job_class(),
             cores=jobs.cores,
             processes=1,
             memory="1GB",  # Required, and unused with our own script.
             protocol="tls://",
             security=Security.temporary(),
-            shared_temp_directory=scratch,
             scheduler_options={"host": reachable_host(interface), **scheduler_options(dashboard)},
             silence_logs="critical",
         )

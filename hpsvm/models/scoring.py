@@ -127,3 +127,14 @@ def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
     else:
         support = np.broadcast_to([len(problem.train(fold)) for fold in task.folds], scores.shape)
     return FoldScores(scores, losses, support, sums["unconverged"] == 0)
+
+
+def constant_score(problem: Problem) -> float:
+    """The score of always answering with the commonest class, or with the mean."""
+    function, y = METRICS[problem.spec.metric].function, problem.y
+    if function is None:
+        return 0.5
+    if not problem.classes:
+        return float(function((y - y.mean())[None])[0])
+    commonest = np.full((1, len(y)), np.bincount(y).argmax())
+    return float(function(confusion(y, commonest, problem.classes))[0])

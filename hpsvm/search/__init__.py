@@ -69,6 +69,6 @@ class Strategy:
                 (method.start if probe.space.axes else grid)(probe, self.options, rng)
                 for probe, rng in zip(probes, streams, strict=True)
             ]
-            yield from limited(together(searches), budget)
+            yield from limited(together(searches, in_turns=method.start is not grid), budget)
             for probe in probes:
                 probe.forget_failures()

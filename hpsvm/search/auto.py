@@ -19,6 +19,7 @@ Wishes = Iterator[tuple[Cell, int]]  # Cells, and on how many folds.
 
 _SCOUT_SHARE = 0.4
 _HOPELESS = 1.0  # Standard errors behind the leader, beyond which a scouted point is dropped.
+_CLEARLY = 2.5  # Standard errors behind it, beyond which no narrower kernel is tried.
 _FEW_ROWS = 500  # With fewer, scores are bumpy and trials cheap, so the search looks further.
 
 
@@ -62,7 +63,8 @@ class _Survey:
         low = max(min(low, high - 1), 0)
         if not self.options.staged:  # The whole path costs no more than a part.
             low, high = 0, self.length - 1
-        for place in range(low, high + 1):
+        # The likeliest first, in case a budget cuts the round.
+        for place in sorted(range(low, high + 1), key=lambda place: abs(place - self.first)):
             if place not in self.lines.get(line, ()):
                 yield (line, place), self.scout
 
@@ -119,6 +121,23 @@ class _Survey:
             if other not in self.lines and np.abs(np.subtract(other, lead)).sum() <= self.reach:
                 yield from self.window(other, place + shift - 1, place + shift + 2)
 
+    def narrow(self, lead: Line, leader: Outcome) -> Wishes:
+        """Try a narrower kernel, however far from the leader, until one is clearly worse.
+
+        Kernels that are too wide for a pattern all score alike, so nothing else would lead to it.
+        """
+        noise = self.noise(leader)
+        clueless = leader.rank[0] + 3 * noise > self.options.constant_cost
+        for k in (k for k, axis in enumerate(self.others) if axis.name == "gamma"):
+            line = max(
+                each for each in self.lines if each[:k] + each[k + 1 :] == lead[:k] + lead[k + 1 :]
+            )
+            cost = min(each.costs[: self.scout].mean() for each in self.lines[line].values())
+            promising = clueless or cost <= leader.costs[: self.scout].mean() + _CLEARLY * noise
+            if promising and line[k] + 1 < self.others[k].size:
+                narrower = (*line[:k], line[k] + 1, *line[k + 1 :])
+                yield from self.window(narrower, self.first - 2, self.first + 1)
+
     def next_round(self) -> Wishes:
         lead, leader = self.leader()
         if leader.rank[0] == np.inf:  # Nothing worked. Try lower, and then finish what there is.
@@ -129,9 +148,10 @@ class _Survey:
             return
         if self.lines[lead].get(self.ceiling(lead)) is leader:
             self.headroom += 1
+        wishes: list[tuple[Cell, int]] = []
         for line in self.lines:
-            yield from self.advance(line, leader)
-            yield from self.spread(line, lead, leader)
+            wishes += [*self.advance(line, leader), *self.spread(line, lead, leader)]
+        yield from wishes or self.narrow(lead, leader)
 
 
 def auto(probe: Probe, options: Options, rng: np.random.Generator) -> Search:

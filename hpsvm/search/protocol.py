@@ -7,6 +7,7 @@ no I/O, and depends only on its seed and on what it is told, so running it again
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,7 @@ class Options:
     folds: int = 1
     staged: bool = True  # Whether fewer folds, or a part of the path axis, cost less.
     held_out: int = 0  # Rows held out over all folds, if the cost is a share of them; else 0.
+    constant_cost: float = np.inf  # Of a model that ignores its inputs.
 
 
 class Probe:
@@ -88,11 +90,13 @@ def tell(search: Search, outcomes: Any) -> list[Ask]:
         return []
 
 
-def together(searches: Iterable[Search]) -> Search:
-    """Run searches side by side, merging their batches into one."""
+def together(searches: Iterable[Search], in_turns: bool = False) -> Search:
+    """Run searches side by side, merging their batches: `in_turns` makes a budget's cut fair."""
     waiting = [(search, tell(search, None)) for search in searches]
     while waiting := [(search, asks) for search, asks in waiting if asks]:
-        merged = list(dict.fromkeys(ask for _, asks in waiting for ask in asks))
+        batches = [asks for _, asks in waiting]
+        ordered = chain(*(zip_longest(*batches) if in_turns else batches))
+        merged = [ask for ask in dict.fromkeys(ordered) if ask]
         told = dict(zip(merged, (yield merged), strict=True))
         waiting = [(search, tell(search, [told[ask] for ask in asks])) for search, asks in waiting]
 

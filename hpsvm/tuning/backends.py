@@ -172,7 +172,10 @@ def start_backend(job: Job, problem: Problem, notice: Notice) -> Executor:
 
 
 def _start_slurm(job: Job, problem: Problem, notice: Notice) -> Executor:
+    handler = signal.getsignal(signal.SIGINT)
     from hpsvm.cluster.dask_slurm import WorkerJobs, start_slurm
+
+    signal.signal(signal.SIGINT, handler)  # Importing dask-jobqueue makes Ctrl-C exit with 0.
 
     keys, out = job.slurm, job.out.absolute()
     options: dict[str, object] = {"time": keys.time, "partition": keys.partition}

@@ -72,6 +72,8 @@ def _read(job: Job, notice: Notice) -> tuple[Dataset, Dataset | None, dict[str, 
     else:
         aside = [job.groups] if job.groups and not Path(job.groups).is_file() else []
         data = read_training_rows(job.train, job.label, job.drop, aside)
+        if job.label is None and data.schema.label:
+            notice(f"the label is the last column, {data.schema.label!r}; --label names another")
     if job.test:
         return data, read_rows_like(job.test, data.schema, notice), legend
     if not fraction or fraction == 1:
@@ -163,7 +165,7 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
     else:
         y = target_values(train)
         check_magnitude(train.source, y)
-        weights, tol = np.ones(len(y)), job.tol or 1e-3 * (float(y.std()) or 1.0)
+        weights, tol = np.ones(len(y)), job.tol or 1e-3 * (float(y.std()) if np.ptp(y) else 1.0)
     if len(y) < 2:
         raise InputError(f"{train.source} has only one row")
     roles = _roles(job, train, y)

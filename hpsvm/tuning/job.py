@@ -244,6 +244,9 @@ def load_job(path: Path | None, options: dict[str, Any]) -> Job:
     keys = _read_job_file(path) if path else {}
     for option in options.keys() & _DISPLACES:
         keys.pop(_DISPLACES[option], None)
+    ungrouped = "folds" in options or "group" not in str(options.get("cv", "group")).lower()
+    if ungrouped and (groups := keys.pop("groups", None)) and not Path(str(groups)).is_file():
+        options = {**options, "drop": [*_texts(options.get("drop", keys.get("drop", []))), groups]}
     if isinstance(params := keys.get("params", {}), dict):
         given = {name.lower() for name in options.get("params", {})}
         for name in given & _SPAN_KEYS.keys():

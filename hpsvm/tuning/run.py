@@ -122,7 +122,15 @@ class Run:
         results, trials = self.results, self.results.trials
         if (best := trials.best()) is None:
             raise RunError(f"no trial was completed: {next(iter(trials.causes.values()), '')}")
-        self.warnings += search_warnings(self.strategy, trials, best)
+        self.warnings += search_warnings(self.inputs.problem, self.strategy, trials, best)
+        spare = results.spare.scores()[list(results.spare.index.values())]
+        if (
+            self.search_finished
+            and (trials.sign * spare < trials.sign * trials.scores()[best]).any()
+        ):
+            self.warnings.append(
+                "an earlier run's refinement scored better; its trials are in /spare"
+            )
         params = params_of(trials.points[best])
         if not results.predictor or results.fitted_params != params:
             model = self.coordinator.fit(trials.points[best])
@@ -131,6 +139,8 @@ class Run:
         if not results.predictor.model.converged:
             self.warnings.append("the final fit did not converge; raise max_iter")
         self._enter("test")
+        if self.seconds["refit"] > _SAVE_SECONDS:
+            self._save("running")  # Sending the model to the workers may take a while.
 
     def _test(self) -> None:
         test, predictor = self.inputs.test, self.results.predictor

@@ -9,6 +9,7 @@ from hpsvm.errors import InputError
 from hpsvm.fitted import KERNEL_PARAMETERS, Kernel
 from hpsvm.models import family_of
 from hpsvm.models.problem import Problem
+from hpsvm.models.scoring import constant_score
 from hpsvm.models.tasks import Setting
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Options
@@ -43,7 +44,7 @@ def measure(problem: Problem) -> Scales:
     X = problem.X[np.unique(np.linspace(0, len(problem.X) - 1, _SAMPLE).astype(int))]
     distances = squared_distances(X)[:, : len(X)]
     distances[distances <= 1e-12 * distances.max()] = np.inf  # Repeats say nothing of scale.
-    target = np.array([1.0 if problem.classes else problem.y.std()])
+    target = np.array([1.0 if problem.classes or not np.ptp(problem.y) else problem.y.std()])
     return Scales(*map(typical, (distances, distances.min(axis=1), (X**2).sum(axis=1), target)))
 
 
@@ -91,14 +92,19 @@ def parameters_of(model: str, kernel: str) -> list[str]:
     return sorted(["C", *KERNEL_PARAMETERS[kernel], *(["epsilon"] if model == "svr" else [])])
 
 
+def _check_applicable(keys: SearchKeys) -> None:
+    for name in keys.ranges():
+        if not any(name in parameters_of(keys.model, kernel) for kernel in keys.kernel):
+            kernels = " or ".join(keys.kernel)
+            raise InputError(f"{name} does not apply to {keys.model} with the {kernels} kernel")
+
+
 def build_spaces(
     keys: SearchKeys, problem: Problem, fallback: Mapping[str, Range] | None = None
 ) -> list[Space]:
     """One space per kernel. `fallback` replaces the defaults of the parameters that it names."""
     ranges, kernels = keys.ranges(), list(dict.fromkeys(keys.kernel))
-    for name in ranges:
-        if not fallback and not any(name in parameters_of(keys.model, k) for k in kernels):
-            raise InputError(f"{name} does not apply to {keys.model} with the {kernels[0]} kernel")
+    _check_applicable(keys)
     ranges, scales, spaces = {**(fallback or {}), **ranges}, measure(problem), []
     for kernel in kernels:
         axes: list[Axis] = []
@@ -124,7 +130,8 @@ def build_strategy(keys: SearchKeys, problem: Problem, spaces: Sequence[Space]) 
     held_out = max(len(problem.held(fold)) for fold in range(len(problem.roles)))
     held_out = min(held_out * len(problem.roles), len(problem.y)) if counted else 0
     staged = family_of(keys.model).STAGED
-    options = Options(keys.chains, keys.starts, len(problem.roles), staged, held_out)
+    constant = METRICS[problem.spec.metric].sign * constant_score(problem)
+    options = Options(keys.chains, keys.starts, len(problem.roles), staged, held_out, constant)
     return Strategy(
         spaces, keys.search, keys.refine, options, keys.seed, keys.budget, keys.refine_budget
     )

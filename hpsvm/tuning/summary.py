@@ -53,9 +53,21 @@ def findings(model: str, trials: Trials, searching: bool) -> dict[str, Any]:
     }
 
 
-def search_warnings(strategy: Strategy, trials: Trials, best: int) -> Iterator[str]:
+def search_warnings(
+    problem: Problem, strategy: Strategy, trials: Trials, best: int
+) -> Iterator[str]:
     statuses, costs = trials.statuses(), trials.sign * trials.scores()
+    constant = strategy.options.constant_cost
+    if trials["epsilon"][best] >= problem.y.std():
+        yield (
+            f"epsilon ({trials['epsilon'][best]:g}) exceeds the target's standard deviation "
+            f"({problem.y.std():.2g}); set a smaller one with --param"
+        )
+    elif costs[best] >= constant - 0.01 * (constant if trials.sign > 0 else 1 + constant):
+        yield f"the best score is hardly better than a constant answer's ({abs(constant):.4g})"
     yield from edges(strategy.spaces, trials.points[best], strategy.search == "grid")
+    if strategy.search == "auto" and len(trials) >= (strategy.budget or np.inf):
+        yield "the budget ended the search early; a larger one may score better"
     unconverged = ~(trials["fold_converged"] | np.isnan(trials["fold_scores"])).all(axis=1)
     if statuses[best] == UNCONVERGED:
         yield "no trial converged, not even the best; scale the data, lower C or raise max_iter"

@@ -45,7 +45,8 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     """Tune an SVC, SVR, LSSVC or LSSVR, in the manner of GridSearchCV.
 
     Without `param_grid`, C and gamma are searched by "auto". With one, its parameters are
-    searched by "grid", and the others keep the estimator's values. `search`, `refine`, `log2c`,
+    searched by "grid", and the others keep the estimator's values; any other search also
+    tunes C and gamma. `search`, `refine`, `log2c`,
     `log2g`, `budget`, `refine_budget`, `chains` and `starts` are as in a job file.
 
     `cv` is what GridSearchCV takes, or one of "5x3", "group:5", "holdout:0.2" and "loo".
@@ -93,6 +94,10 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
 
+    def _tunes_by_itself(self) -> bool:
+        """Whether C and gamma are searched even if `param_grid` does not name them."""
+        return not self.param_grid or (self.search or "grid").lower() != "grid"
+
     def _keys(self, estimator: Machines) -> list[SearchKeys]:
         """One set of keys per grid."""
         grids = self.param_grid or {}
@@ -121,7 +126,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         kept = estimator.get_params() | {
             "gamma": estimator._gamma(problem.X, np.ones(len(problem.y)))
         }
-        names = ("degree", "coef0", "epsilon", *(("C", "gamma") if self.param_grid else ()))
+        names = ("degree", "coef0", "epsilon", *(() if self._tunes_by_itself() else ("C", "gamma")))
         fallback: dict[str, Range] = {name: (float(kept[name]),) for name in names if name in kept}
         spaces = [space for each in keys for space in build_spaces(each, problem, fallback)]
         return build_strategy(keys[0], problem, spaces)
@@ -170,11 +175,13 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 for each in keys
                 for name in (*each.ranges(), *["kernel"] * (each.kernel != [estimator.kernel]))
             }
-            self._tabulate(trials, best, named | (set() if self.param_grid else {"C", "gamma"}))
+            self._tabulate(
+                trials, best, named | ({"C", "gamma"} if self._tunes_by_itself() else set())
+            )
             if self.refit:
                 estimator.set_params(**self.best_params_)
                 self.best_estimator_ = estimator._adopt(coordinator.fit(trials.points[best]))
-        for message in search_warnings(strategy, trials, best):
+        for message in search_warnings(problem, strategy, trials, best):
             warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=2)
         return self
 

@@ -200,3 +200,14 @@ def test_worker_jobs_that_cannot_start_end_the_run():
     table = '[slurm]\nprologue = ["exit 1"]'
     Path("job.toml").write_text(f'train = "{ROOT}/data/iris.csv"\ninterface = "lo"\n{table}')
     assert "see their logs" in call(*TUNE, "job.toml", "--backend=slurm", status=1).stderr
+
+
+def test_ctrl_c_cancels_the_worker_jobs(endless_job):
+    options = ["--backend=slurm", "--interface=lo", "--out=r.h5"]
+    with started(*TUNE, *endless_job, *options) as process:
+        wait_until(lambda: summary_of("r.h5")["workers"])
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=5)[1]
+        assert process.returncode == 75
+    assert sorted(os.listdir()) == ["r.h5", "r.h5.logs"]
+    assert not own_jobs("hpsvm-worker")

@@ -212,3 +212,11 @@ def test_bad_input_is_named_and_writes_nothing(keys, message):
     with pytest.raises(InputError, match=message):
         run_in_process(**{"train": "t.csv", **keys})
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_group_column_is_never_a_feature():
+    X, y = blobs()
+    write_table("t.csv", np.column_stack([X, np.arange(90) // 9]), y)
+    Path("job.toml").write_text('train = "t.csv"\ncv = "group:3"\ngroups = "x4"')
+    for options in ({}, {"cv": "5"}):
+        assert run_in_process(Path("job.toml"), overwrite=True, **options)["data"]["features"] == 4

@@ -216,3 +216,34 @@ def test_default_ranges_follow_the_scale_of_the_data(kind, search):
     X, y = wave()
     model = kind(epsilon=100, tol=1) if kind is SVR else kind()
     assert -TuneCV(model, search=search, cv=3).fit(1e4 * X, 1e3 * y).best_score_ < 0.12e6
+
+
+@pytest.mark.parametrize("trend", [0, 1])
+@pytest.mark.parametrize("kind", [SVR, LSSVR, SVC])
+def test_auto_crosses_a_plateau_to_a_fine_pattern(kind, trend):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-1.7, 1.7, (600 if kind is SVC else 200, 1))
+        y = np.sin(20 * X[:, 0]) + trend * 0.3 * X[:, 0] + 0.1 * rng.normal(size=len(X))
+        score = TuneCV(kind()).fit(X, y > 0 if kind is SVC else y).best_score_
+        assert score > (0.9 if kind is SVC else -0.05)
+
+
+def test_a_budget_is_shared_among_the_kernels():
+    search = TuneCV(SVC(), {"kernel": ["linear", "poly", "rbf"]}, search="auto", budget=9)
+    with pytest.warns(UserWarning, match="the budget ended"):
+        kernels = search.fit(*blobs()).cv_results_["param_kernel"].tolist()
+    assert sorted(kernels) == 3 * ["linear"] + 3 * ["poly"] + 3 * ["rbf"]
+
+
+def test_a_useless_model_is_pointed_out():
+    X, y = wave()
+    with pytest.warns(UserWarning, match=r"epsilon \(0.1\) exceeds"):
+        TuneCV(SVR(), GRID).fit(X, y / 100)
+    with pytest.warns(UserWarning, match="hardly better than a constant"):
+        TuneCV(LSSVR(), {"C": [1e-6]}).fit(X, y)
+
+
+def test_a_parameter_that_does_not_apply_is_refused():
+    with pytest.raises(ValueError, match="epsilon does not apply to lssvr"):
+        TuneCV(LSSVR(), {"epsilon": [0.1, 0.2]}).fit(*wave())

@@ -42,7 +42,8 @@ class _Survey:
         self.close, self.reach = (1.5, 4) if bumpy else (0.5, 2)
         # High on the path, fits are slow. Only a leader that touches the ceiling raises it.
         self.octave = 1 / path.step if path and path.kind == "log" else 1.0
-        self.headroom = self.octave * (10 if bumpy else 8)
+        self.headroom = 10 if bumpy else 8  # In factors of two above the first guess.
+        self.raised: dict[Line, int] = {}
 
     def coordinates(self, cell: Cell) -> list[float]:
         line = iter(cell[0])
@@ -56,7 +57,9 @@ class _Survey:
         offsets = zip(self.others, line, self.centre, strict=True)
         narrower = sum((at - centre) * a.step for a, at, centre in offsets if a.name == "gamma")
         drop = min(max(2 * narrower, -2), 6)
-        return self.first + ceil(self.headroom - drop * self.octave)
+        return max(
+            self.first + ceil((self.headroom - drop) * self.octave), self.raised.get(line, 0)
+        )
 
     def window(self, line: Line, low: int, high: int) -> Wishes:
         high = min(high, self.ceiling(line), self.length - 1)
@@ -119,6 +122,8 @@ class _Survey:
             return
         for other, shift in self.neighbours(line):
             if other not in self.lines and np.abs(np.subtract(other, lead)).sum() <= self.reach:
+                if line == lead and place >= self.ceiling(other):  # Let it follow the ridge.
+                    self.raised[other] = place + min(shift, 0)
                 yield from self.window(other, place + shift - 1, place + shift + 2)
 
     def narrow(self, lead: Line, leader: Outcome) -> Wishes:
@@ -147,7 +152,7 @@ class _Survey:
                     yield (line, 0), self.options.folds
             return
         if self.lines[lead].get(self.ceiling(lead)) is leader:
-            self.headroom += 1
+            self.raised[lead] = self.ceiling(lead) + 1
         wishes: list[tuple[Cell, int]] = []
         for line in self.lines:
             wishes += [*self.advance(line, leader), *self.spread(line, lead, leader)]

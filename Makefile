@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/python -m hpsvm.tune jobs/indian-pines.toml --overwrite
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """Data as read from a file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,15 @@ class Dataset:
     schema: Schema
     lines: np.ndarray | None = None  # Where each row stood in a text file.
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # Those set aside on request.
+
+    def part(self, rows: np.ndarray) -> "Dataset":
+        return replace(
+            self,
+            X=self.X[rows],
+            labels=None if self.labels is None else self.labels[rows],
+            lines=None if self.lines is None else self.lines[rows],
+            columns={name: column[rows] for name, column in self.columns.items()},
+        )
 
     def where(self, row: int) -> str:
         return self.source if self.lines is None else f"{self.source}, line {self.lines[row]}"

@@ -1,5 +1,8 @@
 """The ways a run can end early. Each carries one line for the user and an exit status."""
 
+from importlib import import_module
+from types import ModuleType
+
 
 class RunError(RuntimeError):
     """A failure whose message says all there is to say, so no traceback is shown."""
@@ -17,3 +20,11 @@ class Interrupted(BaseException):
     """A signal or a time limit stopped the run. Like KeyboardInterrupt, it is no Exception."""
 
     status = 75
+
+
+def extra(name: str) -> ModuleType:
+    """A library of the extra `geo`."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise InputError(f'this needs {error.name}; run: pip install "hpsvm[geo]"') from None

@@ -1,6 +1,6 @@
 """A trained model as plain arrays: what estimators, workers and the results file share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -69,7 +69,24 @@ class Schema:
     label_column: int  # Its position, or −1 outside tables.
     first_index: int  # LIBSVM files count features from 0 or from 1.
     classes: tuple[str, ...] = ()  # Labels as the user spelled them; empty for regression.
-    class_names: tuple[str, ...] = ()  # A scene's legend, if it has one.
+    class_names: tuple[str, ...] = ()  # A scene's legend, if it has one,
+    class_colours: tuple[str, ...] = ()  # and its colours as #rrggbb.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """From a scene's bands to features: choose bands, project them, add area filters of each."""
+
+    bands: tuple[str, ...]  # The names of all the training scene's bands, or empty texts.
+    used: tuple[int, ...]
+    nodata: float | None = None  # Besides what a file declares.
+    areas: tuple[int, ...] = ()
+    centre: np.ndarray = field(default_factory=lambda: np.empty(0))
+    axes: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # (used, components)
+
+    @property
+    def features(self) -> int:
+        return int(self.axes.shape[1] or len(self.used)) * (1 + len(self.areas))
 
 
 @dataclass(frozen=True)
@@ -79,3 +96,4 @@ class Predictor:
     model: Model
     scaling: Scaling
     schema: Schema
+    recipe: Recipe | None = None  # If it was trained on a scene.

@@ -14,6 +14,7 @@ settings.load_profile("quick")
 
 # As if the environment were activated: batch scripts call python, and tests call mpiexec.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["HPSVM_SAVE_SECONDS"] = "0.4"
 
 
 def need(present, reason):
@@ -55,8 +56,8 @@ def pines_results(tmp_path_factory):
 def long_job(tmp_path_factory):
     """Arguments for a job that lasts several saves, and the results of an unbroken run."""
     out = tmp_path_factory.mktemp("long") / "whole.h5"
-    run_in_process(JOBS / "indian-pines.toml", out=out, train_fraction=0.55)
-    return [JOBS / "indian-pines.toml", "--train-fraction=0.55"], out
+    run_in_process(JOBS / "indian-pines.toml", out=out, train_fraction=0.35)
+    return [JOBS / "indian-pines.toml", "--train-fraction=0.35"], out
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,11 @@
 """Data and ways to run jobs, for all the tests."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -49,6 +51,20 @@ def write_table(path, X, y):
     return path
 
 
+def stand_in_for(name):
+    """A copy of a flagship job file, and small generated files where it expects its data."""
+    from sklearn.datasets import dump_svmlight_file
+
+    Path("jobs").mkdir(exist_ok=True)
+    job = Path(shutil.copy(JOBS / f"{name}.toml", "jobs"))
+    X, y = blobs(300)
+    for key, rows in (("train", slice(200)), ("test", slice(200, None))):
+        path = job.parent / tomllib.loads(job.read_text())[key]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        dump_svmlight_file(100 * X[rows], y[rows], str(path), zero_based=False)
+    return job
+
+
 class Listener:
     """An observer that keeps notices, and can interrupt the run at its n-th check."""
 
@@ -79,6 +95,15 @@ def run_in_process(job=None, listener=None, overwrite=False, **keys):
 
     job = load_job(job, {"out": "r.h5", **keys})
     return run_job(job, Launch(), None, listener or Listener(), overwrite)
+
+
+def predict_in_process(results, source, out, listener=None, **options):
+    from hpsvm.cluster.launch import Launch
+    from hpsvm.tuning.application import Request, predict_file
+    from hpsvm.tuning.job import WorkerKeys
+
+    request, keys = Request(Path(results), Path(source), **options), WorkerKeys(out=out)
+    return predict_file(request, keys, Launch(), None, listener or Listener())
 
 
 @contextmanager

@@ -6,7 +6,9 @@ import time
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpsvm.tuning.run import Progress
+    from hpsvm.tuning.observer import Progress
+
+_UNITS = {"search": "trials", "refit": "tasks", "map": "pixels"}
 
 
 def plain(text: str) -> str:
@@ -55,14 +57,14 @@ class Meter:
             self.bar = Progress(
                 *columns, console=Console(stderr=True), auto_refresh=False, transient=True
             )
-            self.task = self.bar.add_task("search", text="")
+            self.task = self.bar.add_task("", text="")
             self.bar.start()
 
     def _text(self, progress: "Progress") -> str:
-        now, unit = time.monotonic(), "trials" if progress.phase == "search" else "tasks"
+        now, unit = time.monotonic(), _UNITS.get(progress.phase, "rows")
         if progress.phase != self.phase:
             self.phase, self.origin = progress.phase, (now, progress.done)
-        text = f"{int(progress.done)}/{int(progress.total)} {unit}"
+        text = f"{int(progress.done):,}/{int(progress.total):,} {unit}"
         if progress.best is not None:
             text += f", best {self.metric} {progress.best:.4g}"
         if (gained := progress.done - self.origin[1]) > 0:
@@ -72,10 +74,11 @@ class Meter:
 
     def update(self, progress: "Progress") -> None:
         text, now = self._text(progress), time.monotonic()
-        if self.bar:
+        if self.bar and now - self.logged > 0.1:
+            self.logged = now
             state = {"completed": progress.done, "total": progress.total, "text": text}
             self.bar.update(self.task, description=progress.phase, refresh=True, **state)
-        elif now - self.logged > min(max(3, (now - self.started) / 5), 600):
+        elif not self.bar and now - self.logged > min(max(3, (now - self.started) / 5), 600):
             report(f"{progress.phase}: {text}")
             self.logged = now
 

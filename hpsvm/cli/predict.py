@@ -5,17 +5,46 @@ from typing import Annotated
 
 import typer
 
+from hpsvm.cli import options
+from hpsvm.cli.options import key
 from hpsvm.cli.output import report
+from hpsvm.cli.terminal import Terminal
 
 
 def predict(
+    context: typer.Context,
     results: Annotated[Path, typer.Argument(help="The results file of a complete job.")],
     data: Annotated[Path, typer.Argument(metavar="INPUT", help="Rows, or a scene.")],
-    out: Annotated[
-        Path, typer.Option(help="Text or .csv with one prediction a line, or .npy (a scene's map).")
-    ],
+    out: Annotated[Path, key("FILE", ".txt, .csv or .npy; for a scene also .tif or .png.")],
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="Add a band of margins to a .tif, from 0 to 100.")
+    ] = False,
+    nodata: Annotated[float | None, key("X", "A further value that means no data.")] = None,
+    tile: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Read N × N pixels at a time.")
+    ] = None,
+    job: Annotated[Path | None, key("JOB.toml", "Take the keys for workers from it.")] = None,
+    backend: options.Backend = None,
+    workers: options.Workers = None,
+    memory: options.Memory = None,
+    scheduler: options.Scheduler = None,
+    tls_ca: options.TlsCa = None,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
+    interface: options.Interface = None,
 ) -> None:
-    """Apply a tuned model to new data."""
-    from hpsvm.tuning.application import predict_file
+    """Apply a tuned model to new rows, or map a scene."""
+    terminal = Terminal(requeue=False, resumable=False)
 
-    report(predict_file(results, data, out, lambda message: report(f"note: {message}")))
+    def command() -> None:
+        from hpsvm.tuning.application import Request, predict_file
+        from hpsvm.tuning.job import load_worker_keys
+
+        request = Request(results, data, confidence, tile, nodata)
+        with options.as_coordinator(
+            terminal, lambda: load_worker_keys(job, context.params), backend
+        ) as company:
+            line = predict_file(request, *company, terminal)
+        report(line)
+
+    options.run_and_leave(terminal, command)

@@ -14,7 +14,9 @@ def counted(number: int, noun: str) -> str:
 def _validation(cv: str) -> str:
     if cv[0].isdigit():
         return f"{cv} folds"
-    return {"l": "leave-one-out", "g": f"{cv.partition(':')[2]} grouped folds"}.get(cv[0], cv)
+    kind, _, folds = cv.partition(":")
+    names = {"loo": "leave-one-out", "group": f"{folds} grouped folds"}
+    return f"{folds} spatial folds" if kind == "spatial" else names.get(kind, cv)
 
 
 def describe_job(summary: dict[str, Any]) -> str:
@@ -74,6 +76,8 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Validation", f"{summary['metric']} {best['score']:.4g}{spread}"
     if summary["test"]:
         yield "Test", _test_line(summary["test"])
+        if summary["test"]["origin"] == "random pixels":
+            yield "", "(these adjoin training pixels; --split blocks tests on new ground)"
     if "support_vectors" in best:
         yield "Model", counted(best["support_vectors"], "support vector")
     odd = [

@@ -14,7 +14,7 @@ from hpsvm.cluster.launch import leave
 from hpsvm.errors import InputError, Interrupted, RunError
 
 if TYPE_CHECKING:
-    from hpsvm.tuning.run import Progress
+    from hpsvm.tuning.observer import Progress
 
 _GRACE = 4.0  # Seconds from a signal to the exit, whatever else is hanging by then.
 
@@ -22,9 +22,10 @@ _GRACE = 4.0  # Seconds from a signal to the exit, whatever else is hanging by t
 class Terminal:
     """With `requeue`, the wall-time warning (SIGUSR1) also puts the Slurm job back in the queue."""
 
-    def __init__(self, requeue: bool) -> None:
+    def __init__(self, requeue: bool, resumable: bool = True) -> None:
         self.started = time.monotonic()
-        self.requeue = requeue
+        self.requeue, self.resumable = requeue, resumable
+        self.last_words: Callable[[], None] | None = None  # Called if it is interrupted.
         self.signal: signal.Signals | None = None
         self.abrupt = False  # Whether a signal may raise wherever the program stands.
         self.began = False
@@ -61,8 +62,8 @@ class Terminal:
         self._meter = Meter(summary["metric"])
 
     def progress(self, progress: "Progress") -> None:
-        if self._meter:
-            self._meter.update(progress)
+        self._meter = self._meter or Meter("")
+        self._meter.update(progress)
 
     def end(self) -> None:
         self.abrupt = False
@@ -86,6 +87,11 @@ class Terminal:
     def leave_interrupted(self, reason: str) -> NoReturn:
         self._leaving.acquire()  # The deadline and the main thread may both come here.
         self.end()
+        if not self.resumable:
+            report_error(f"{reason} before the output was complete")
+            leave(RunError.status)
+        if self.last_words:
+            self.last_words()
         report(f"{reason}; finished work is saved, and the same command carries on")
         warned = self.requeue and self.signal == signal.SIGUSR1
         leave(self._requeue() if warned else Interrupted.status)

@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import numpy as np
-from distributed import Client, KilledWorker, WorkerPlugin
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
-from hpsvm.cluster import shared
+from hpsvm.cluster import idle, shared
 from hpsvm.cluster.executor import Executor
 from hpsvm.errors import RunError
 
@@ -102,4 +102,6 @@ class DaskExecutor(Executor):
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    state = get_worker().state
+    idle.lend(state.nthreads, lambda: state.executing_count)
     return function(*args)

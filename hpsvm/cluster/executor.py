@@ -11,7 +11,10 @@ ATTEMPTS = 5  # A task that takes down this many workers is given up.
 
 
 class Executor(ABC):
-    """Runs tasks in about the order they were submitted, each on one BLAS thread."""
+    """Runs tasks in about the order they were submitted, each on one BLAS thread.
+
+    It tells each task, through `idle.lend`, how many more threads it may use.
+    """
 
     name: str
 

@@ -16,8 +16,9 @@ import numpy as np
 from mpi4py import MPI
 from mpi4py.futures import MPICommExecutor
 
-from hpsvm.cluster import shared
+from hpsvm.cluster import idle, resources, shared
 from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.launch import detect
 
 _WORLD = MPI.COMM_WORLD
 _ABORT = 1  # A message tag. The executor talks on a communicator of its own.
@@ -84,6 +85,8 @@ def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> A
     result: Future[Any] = Future()
 
     def run() -> None:
+        # Only srun tells which cores are this rank's own.
+        idle.lend(resources.cores() if detect().step else 1, lambda: 1)
         try:
             result.set_result(function(*args))
         except BaseException as error:

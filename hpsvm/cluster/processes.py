@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from hpsvm.cluster import shared
+from hpsvm.cluster import idle, shared
 from hpsvm.cluster.executor import ATTEMPTS, Executor
 
 Shares = dict[str, dict[str, np.ndarray]]
@@ -29,7 +29,8 @@ Shares = dict[str, dict[str, np.ndarray]]
 _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
-def _start_worker(shares: Shares, parent: int) -> None:
+def _start_worker(shares: Shares, parent: int, cores: int, running: Any) -> None:
+    idle.lend(cores, lambda: running.value)
     # The coordinator answers these for everyone.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
@@ -52,6 +53,7 @@ class _Crew:
 
     def __init__(self, size: int, shares: Shares) -> None:
         self._shares, self._dismissed = shares, False
+        self._size, self._running = size, _CONTEXT.RawValue("i")
         self._lock = threading.Lock()  # Two forks at once would inherit each other's pipes.
         self._processes: dict[ProcessPoolExecutor, psutil.Process] = {}
         self._idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
@@ -63,12 +65,14 @@ class _Crew:
         with self._lock:
             if self._dismissed:
                 raise RuntimeError("the task was aborted")
-            pool = ProcessPoolExecutor(1, _CONTEXT, _start_worker, (self._shares, os.getpid()))
+            setting = (self._shares, os.getpid(), self._size, self._running)
+            pool = ProcessPoolExecutor(1, _CONTEXT, _start_worker, setting)
             self._processes[pool] = psutil.Process(pool.submit(os.getpid).result())
             return pool
 
     def run(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         pool = self._idle.get()
+        self._count()
         try:
             for _ in range(ATTEMPTS):
                 try:
@@ -79,6 +83,11 @@ class _Crew:
             raise RuntimeError(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
         finally:
             self._idle.put(pool)
+            self._count()
+
+    def _count(self) -> None:
+        with self._lock:
+            self._running.value = self._size - self._idle.qsize()
 
     def dismiss(self) -> None:
         self.threads.shutdown(wait=False, cancel_futures=True)

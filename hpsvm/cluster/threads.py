@@ -5,11 +5,12 @@ The solver releases the GIL, and the threads share one matrix of distances.
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
-from hpsvm.cluster import shared
+from hpsvm.cluster import idle, shared
 from hpsvm.cluster.executor import Executor
 
 
@@ -19,6 +20,7 @@ class ThreadExecutor(Executor):
     def __init__(self, workers: int) -> None:
         self._workers, self._pool = workers, ThreadPoolExecutor(workers)
         self._keys: list[str] = []
+        self._running: set[int] = set()
         self._limits = shared.single_threaded()
 
     @property
@@ -26,7 +28,15 @@ class ThreadExecutor(Executor):
         return self._workers
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
-        return self._pool.submit(function, *args)
+        return self._pool.submit(self._run, function, args)
+
+    def _run(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        idle.lend(self._workers, lambda: len(self._running))
+        self._running.add(get_ident())
+        try:
+            return function(*args)
+        finally:
+            self._running.remove(get_ident())
 
     def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         shared.install(key, arrays)

@@ -1,73 +1,81 @@
-"""Scenes and label images in HDF5, .npy and .npz files. `FILE:NAME` picks one array."""
+"""Arrays in HDF5, MATLAB, .npy and .npz files. `FILE:NAME` picks one."""
 
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from hpsvm.dataset import MAX_CELLS
 from hpsvm.errors import InputError
+from hpsvm.formats.paths import check_readable, locate
 
-_SUFFIXES = (".h5", ".hdf5", ".he5", ".npy", ".npz")
-
-
-def _locate(path: Path) -> tuple[Path, str]:
-    file, _, name = str(path).rpartition(":")
-    picks = file and not path.exists() and Path(file).suffix.lower() in _SUFFIXES
-    return (Path(file), name.strip("/")) if picks else (path, "")
+_SUFFIXES = (".h5", ".hdf5", ".he5", ".mat", ".npy", ".npz")
+_DAMAGE = (OSError, ValueError, EOFError, TypeError, IndexError, zipfile.BadZipFile, zlib.error)
 
 
 def holds_arrays(path: Path) -> bool:
-    return _locate(path)[0].suffix.lower() in _SUFFIXES
+    return locate(path)[0].suffix.lower() in _SUFFIXES
+
+
+class _Transposed:
+    """An array of a MATLAB v7.3 file, whose axes HDF5 sees in reverse order."""
+
+    def __init__(self, stored: h5py.Dataset) -> None:
+        self.stored, self.dtype, self.shape = stored, stored.dtype, stored.shape[::-1]
+        self.chunks = stored.chunks[::-1] if stored.chunks else (*self.shape[:1], 1)
+
+    def __getitem__(self, window: tuple[slice, ...]) -> Any:
+        return self.stored[(..., *window[::-1])].T
+
+
+def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
+    suffix = path.suffix.lower()
+    if suffix == ".npy":
+        return {path.stem: np.load(path, mmap_mode="r")}
+    if suffix == ".npz":
+        return dict(stack.enter_context(np.load(path)))
+    if suffix == ".mat" and not h5py.is_hdf5(path):
+        from scipy.io import matlab
+
+        try:
+            variables = matlab.loadmat(path)
+        except matlab.MatReadError as error:
+            raise ValueError from error
+        return {name: each for name, each in variables.items() if isinstance(each, np.ndarray)}
+    file = stack.enter_context(h5py.File(path, "r", locking=False))
+    names: list[str] = []
+    file.visit(names.append)
+    arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+    if suffix == ".mat":
+        return {name: _Transposed(each) for name, each in arrays.items() if name[0] != "#"}
+    return arrays
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
-    try:
-        path.open("rb").close()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        if path.suffix.lower() == ".npy":
-            yield {path.stem: np.load(path, mmap_mode="r")}
-        elif path.suffix.lower() == ".npz":
-            with np.load(path) as archive:
-                yield dict(archive)
-        else:
-            with h5py.File(path, "r", locking=False) as file:
-                names: list[str] = []
-                file.visit(names.append)
-                yield {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile):
-        raise InputError(f"{path} is damaged, or is not a {path.suffix} file of numbers") from None
-
-
-def read_array(path: Path, dimensions: int, what: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The named array, or the only one of that many dimensions; and its `class_names`, if any."""
-    file, name = _locate(path)
-    with _opened(file) as arrays:
+def open_array(path: Path, dimensions: int, what: str) -> Iterator[Any]:
+    """The named array, or the only one of that many dimensions. It is read when it is sliced."""
+    file, name = locate(path)
+    check_readable(file)
+    with ExitStack() as stack:
+        try:
+            arrays = _contents(file, stack)
+        except _DAMAGE:
+            raise InputError(f"{file} is damaged, or is not a {file.suffix} file") from None
         fitting = [
             each
             for each, array in arrays.items()
-            if array.ndim == dimensions and array.dtype.kind in "biuf" and name in ("", each)
+            if len(array.shape or ()) == dimensions
+            and array.dtype.kind in "biuf"
+            and name in ("", each)
         ]
+        # To MATLAB, a number or a list is a matrix too.
+        fitting = [each for each in fitting if min(arrays[each].shape[:2]) > 1] or fitting
         if len(fitting) != 1:
             contents = ", ".join(f"{each} {array.shape}" for each, array in arrays.items())
             cure = f"; choose one with {file.name}:NAME" if fitting else ""
             raise InputError(f"{path}: expected {what}, and found {contents or 'nothing'}{cure}")
-        array = arrays[fitting[0]]
-        if array.size > MAX_CELLS:
-            raise InputError(f"{path} has {array.size:,} values, and the limit is {MAX_CELLS:,}")
-        legend = getattr(array, "attrs", {}).get("class_names", ())
-        names = (each.decode() if isinstance(each, bytes) else str(each) for each in legend)
-        return np.asarray(array), tuple(names)
-
-
-def read_cube(path: Path) -> np.ndarray:
-    return read_array(path, 3, "one scene of rows × columns × bands")[0]
+        yield arrays[fitting[0]]

@@ -5,8 +5,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,8 @@ class Cells:
     path: Path
     rows: list[list[str]]  # All of one width; the first may be a header.
     lines: list[int]
+    separator: str
+    filled: list[bool]  # Which of the file's columns are in `rows`. The others were empty.
 
 
 def is_number(cell: str) -> bool:
@@ -100,7 +102,22 @@ def read_cells(path: Path, text: str) -> Cells:
             rows, lines = [above, *rows], [lines[0] - 1, *lines]
         elif abs(len(above) - len(used)) == 1 and not above[0].startswith(("#", "%")):
             raise InputError(f"{path}: the header has {len(above)} names for {len(used)} columns")
-    return Cells(path, rows, lines)
+    return Cells(path, rows, lines, separator, [k in used for k in range(width)])
+
+
+def more_cells(first: Cells, text: str, lines_before: int) -> Cells:
+    """A later piece of the same file, cut as the `first` was."""
+    rows, lines, width = [], [], len(first.filled)
+    for line, row in _split(first.path, text, first.separator):
+        where = f"{first.path}, line {lines_before + line}"
+        if len(row) < width or any(row[width:]):
+            raise InputError(f"{where}: {len(row)} columns, where others have {width}")
+        kept = list(compress(row, first.filled))
+        if len(kept) < width and sum(map(bool, kept)) < sum(map(bool, row)):
+            raise InputError(f"{where}: a column that was empty so far has a value")
+        rows.append(kept)
+        lines.append(lines_before + line)
+    return replace(first, rows=rows, lines=lines)
 
 
 def numbers(cells: Cells, start: int, column: int, name: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,13 @@ from hpsvm.errors import InputError, RunError
 from hpsvm.formats.cells import is_number
 from hpsvm.formats.labels import meaning
 
-_NOT_TEXT = (".tif", ".tiff", ".png", ".h5", ".hdf5", ".npz", ".mat", ".xlsx", ".parquet")
+_IMAGES = (".tif", ".tiff", ".gtif", ".png", ".jpg", ".jpeg", ".pdf", ".img", ".hdr", ".nc")
+_NOT_TEXT = (*_IMAGES, ".h5", ".hdf5", ".npz", ".mat", ".xlsx", ".parquet", ".shp", ".gpkg")
 
 
-def check_format(path: Path) -> None:
+def check_format(path: Path, choices: str) -> None:
     if path.suffix.lower() in _NOT_TEXT:
-        raise InputError(f"cannot write {path.suffix} files; use .txt, .csv or .npy")
+        raise InputError(f"cannot write {path.suffix} files; use {choices}")
 
 
 def _typed(classes: Sequence[str]) -> np.ndarray:
@@ -35,17 +37,17 @@ def _inert(label: str) -> str:
 
 def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) -> None:
     """`values` are class numbers if there are `classes`. Only .npy keeps their shape."""
-    suffix, flat = path.suffix.lower(), values.ravel().tolist()
+    suffix = path.suffix.lower()
     try:
         if suffix == ".npy":
             with open(path, "wb") as binary:
                 np.save(binary, _typed(classes)[values] if classes else values)
             return
         spellings = [_inert(label) for label in classes] if suffix == ".csv" else classes
-        texts = (spellings[value] if classes else repr(value) for value in flat)
+        texts = (spellings[value] if classes else repr(float(value)) for value in values.flat)
         with open(path, "w", encoding="utf-8", newline="") as file:
             if suffix == ".csv":
-                csv.writer(file, lineterminator="\n").writerows([["prediction"], *zip(texts)])
+                csv.writer(file, lineterminator="\n").writerows(zip(chain(["prediction"], texts)))
             else:
                 file.writelines(f"{text}\n" for text in texts)
     except OSError as error:

@@ -1,6 +1,7 @@
 """Tables of numbers with one label column, with or without a header."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
 from hpsvm.fitted import Schema
-from hpsvm.formats.cells import MISSING, Cells, is_number, numbers, read_cells
+from hpsvm.formats.cells import MISSING, Cells, is_number, more_cells, numbers, read_cells
 
 
 def _header(cells: Cells) -> list[str]:
@@ -111,13 +112,46 @@ def _match(cells: Cells, names: list[str], schema: Schema) -> tuple[list[int], i
     raise InputError(f"{path} has {width} columns, but the training data have {count} features")
 
 
+def _header_like(cells: Cells, schema: Schema) -> list[str]:
+    first = cells.rows[0]
+    named = bool(schema.features) and len(cells.rows) > 1 and set(schema.features) <= set(first)
+    return first if named else _header(cells)
+
+
 def read_like(path: Path, text: str, schema: Schema) -> Dataset:
     """Columns are matched by name if both files have names. The label may be missing."""
     cells = read_cells(path, text)
-    first = cells.rows[0]
-    named = bool(schema.features) and len(cells.rows) > 1 and set(schema.features) <= set(first)
-    names = first if named else _header(cells)
+    names = _header_like(cells, schema)
     columns, target = _match(cells, names, schema)
     labels = _texts(cells, names, target) if target >= 0 else None
     lines = np.array(cells.lines[1 if names else 0 :])
     return Dataset(str(path), _features(cells, names, columns), labels, schema, lines)
+
+
+def _outside_quotes(chunks: Iterable[str]) -> Iterator[str]:
+    """Join pieces that end within a quoted cell."""
+    held: list[str] = []
+    quotes = 0
+    for text in chunks:
+        held, quotes = [*held, text], quotes + text.count('"')
+        if quotes % 2 == 0:
+            yield "".join(held)
+            held = []
+    if held:
+        yield "".join(held)
+
+
+def batches(path: Path, chunks: Iterable[str], schema: Schema) -> Iterator[np.ndarray]:
+    """The features alone. The first piece decides how the file is understood."""
+    pieces = _outside_quotes(chunks)
+    text = next(pieces)
+    first, lines = read_cells(path, text), text.count("\n")
+    names = _header_like(first, schema)
+    columns = _match(first, names, schema)[0]
+    yield _features(first, names, columns)
+    for text in pieces:
+        cells = more_cells(first, text, lines)
+        if names:
+            cells = replace(cells, rows=[names, *cells.rows], lines=[0, *cells.lines])
+        yield _features(cells, names, columns)
+        lines += text.count("\n")

@@ -1,22 +1,39 @@
 """Opening text files."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from hpsvm.errors import InputError
 
+CHUNK = 1 << 22  # Characters.
 
-def read_text(path: Path) -> str:
+
+def text_chunks(path: Path) -> Iterator[str]:
+    """The text in pieces that end with a line. There is at least one."""
+    empty = True
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as file:
+            while text := file.read(CHUNK) + file.readline():
+                if "\0" in text:
+                    raise UnicodeError
+                if empty := empty and text.isspace():
+                    break
+                yield text
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
-    if not text.strip():
+    if empty:
         raise InputError(f"{path} is empty")
-    return text
+
+
+def read_text(path: Path) -> str:
+    return "".join(text_chunks(path))
+
+
+def count_lines(path: Path) -> int:
+    """For showing progress. A pipe can be read only once, so it counts as 0."""
+    return sum(text.count("\n") for text in text_chunks(path)) if path.is_file() else 0
 
 
 def read_words(path: Path, rows: int) -> list[str]:

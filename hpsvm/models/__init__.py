@@ -2,12 +2,14 @@
 
 A family is a module that plans and runs its own work:
 
-    plan(problem, setting, Cs, folds)   groups of tasks whose sums give those folds' scores
-    plan_fit(problem, setting, C)       the tasks whose sums give the model on all rows
-    run(problem, task)                  one task's sums, computed on a worker
-    bytes_needed(problem)               the memory that one worker needs
-    prepare()                           compile whatever `run` needs
-    STAGED                              whether fewer folds and C values cost less
+    plan(problem, setting, Cs, folds, company)
+                                    groups of tasks whose sums give those folds' scores;
+                                    the whole round has `company` pairs of setting and fold
+    plan_fit(problem, setting, C)   the tasks whose sums give the model on all rows
+    run(problem, task)              one task's sums, computed on a worker
+    bytes_needed(problem)           the least memory that one worker needs
+    prepare(problem)                compile whatever `run` needs
+    STAGED                          whether fewer folds and C values cost less
 
 `reduce` turns a group's sums into scores, and `assemble` a fit's sums into a model.
 """

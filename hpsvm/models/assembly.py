@@ -1,7 +1,7 @@
 """From the machines of a final fit to sums, and from their total to a model."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,18 @@ class Machine(NamedTuple):
     steps: int = 0
 
 
+def first_of_paths(paths: Iterable[tuple[int, np.ndarray, Any]]) -> Iterator[Machine]:
+    """From each machine's number, rows and SMO `Solutions`."""
+    for number, rows, found in paths:
+        yield Machine(
+            number, rows, found.alpha[0], found.bias[0], found.converged[0], found.steps[0]
+        )
+
+
 def fit_sums(problem: Problem, kernel: Kernel, machines: Iterable[Machine]) -> TaskSums:
     n, biases, unconverged = len(problem.y), np.zeros(len(problem.machines)), np.zeros(1, np.int64)
     index, values, total_steps = [], [], np.zeros(1, np.int64)
-    centre = problem.X.mean(axis=0)
+    centre = problem.derived("centre", lambda: problem.X.mean(axis=0))
     for number, rows, alpha, bias, converged, steps in machines:
         rows, alpha = rows[alpha != 0], alpha[alpha != 0]
         p, q = problem.machines[number]

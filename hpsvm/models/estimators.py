@@ -17,7 +17,7 @@ from hpsvm.errors import InputError
 from hpsvm.fitted import KERNEL_PARAMETERS, Kernel, Model
 from hpsvm.models import family_of, prediction
 from hpsvm.models.assembly import assemble
-from hpsvm.models.limits import check_classes, check_memory
+from hpsvm.models.limits import check_classes, need_of
 from hpsvm.models.preprocessing import class_weights
 from hpsvm.models.problem import DEFAULT_MAX_ITER, Problem, Spec, arrange
 from hpsvm.models.tasks import Setting, Task, accumulate
@@ -37,6 +37,7 @@ class Machines(BaseEstimator):
         "coef0": [Interval(Real, None, None, closed="neither")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
         "tol": [_POSITIVE],
+        "cache_size": [_POSITIVE],
         "max_iter": [
             Interval(Integral, 1, None, closed="left"),
             Options(Integral, {-1}),
@@ -55,6 +56,7 @@ class Machines(BaseEstimator):
             metric,
             given.get("tol", 1e-3),
             DEFAULT_MAX_ITER if max_iter == -1 else max_iter,
+            cache=int(given.get("cache_size", 0) * 2**20),
         )
 
     def _gamma(self, X: np.ndarray, weights: np.ndarray) -> float:
@@ -89,7 +91,7 @@ class Machines(BaseEstimator):
         )
         totals, spec = np.bincount(merged, weights), self._spec()
         problem = Problem(spec, arrange(spec, X[first], y[first], totals))
-        check_memory(problem, memory_limit())
+        need_of(problem).check(memory_limit())
         setting = Setting(kernel, getattr(self, "epsilon", 0.0))
         task = Task(setting, (float(self.C),), (), range(len(problem.machines)), 0.0)
         model = assemble(problem, kernel, accumulate({}, family_of(spec.model).run(problem, task)))
@@ -171,7 +173,7 @@ class SVC(Classifier):
     """The C-support vector classifier. Parameters mean what they do in scikit-learn's SVC.
 
     `multiclass` is "ovo" (one-vs-one) or "ova" (one-vs-all). `max_iter` caps each machine's
-    steps; −1 means ten million.
+    steps; −1 means ten million. `cache_size`, in megabytes, matters beyond 10,000 rows.
     """
 
     _model = "svc"
@@ -186,12 +188,13 @@ class SVC(Classifier):
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int = -1,
+        cache_size: float = 1000,
         class_weight: Any = None,
         multiclass: str = "ovo",
         decision_function_shape: str = "ovr",
     ) -> None:
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
-        self.tol, self.max_iter = tol, max_iter
+        self.tol, self.max_iter, self.cache_size = tol, max_iter, cache_size
         self.class_weight, self.multiclass = class_weight, multiclass
         self.decision_function_shape = decision_function_shape
 
@@ -212,9 +215,11 @@ class SVR(Regressor):
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int = -1,
+        cache_size: float = 1000,
     ) -> None:
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
         self.epsilon, self.tol, self.max_iter = epsilon, tol, max_iter
+        self.cache_size = cache_size
 
 
 class LSSVC(Classifier):

@@ -1,8 +1,13 @@
-"""Refusing a problem that cannot fit in memory, before anything is allocated."""
+"""Keeping within memory, and refusing what cannot be before anything is allocated."""
+
+from dataclasses import dataclass, replace
+
+import psutil
 
 from hpsvm.errors import InputError
+from hpsvm.fitted import Model
 from hpsvm.models import family_of
-from hpsvm.models.problem import Problem
+from hpsvm.models.problem import DEFAULT_CACHE, Problem
 
 MAX_CLASSES = 500
 
@@ -13,16 +18,50 @@ def size_text(size: float) -> str:
 
 def worker_bytes(problem: Problem) -> int:
     """The kernel matrices of one task, and the copies of the data that form them."""
-    return int(family_of(problem.spec.model).bytes_needed(problem)) + 4 * problem.X.nbytes
+    return (
+        int(family_of(problem.spec.model).bytes_needed(problem))
+        + (5 if problem.large else 4) * problem.X.nbytes
+    )
 
 
-def check_memory(problem: Problem, available: int) -> None:
-    if (needed := worker_bytes(problem)) > available:
-        raise InputError(
-            f"an exact {problem.spec.model} on {len(problem.y):,} rows needs {size_text(needed)} "
-            f"per worker, and {size_text(available)} is available; "
-            "use fewer training rows or more memory"
-        )
+@dataclass(frozen=True)
+class Need:
+    """The least memory that one worker needs for something."""
+
+    size: int
+    purpose: str
+    cure: str
+
+    def check(self, available: int) -> None:
+        if self.size > available:
+            raise InputError(
+                f"{self.purpose} needs {size_text(self.size)} per worker, "
+                f"and {size_text(available)} is available; {self.cure}"
+            )
+
+
+def need_of(problem: Problem) -> Need:
+    cure = "use fewer training rows or more memory"
+    if family_of(problem.spec.model).STAGED and not problem.large:
+        cure = "use folds, not loo" if problem.leave_one_out else "--memory picks a leaner solver"
+    purpose = f"an exact {problem.spec.model} on {len(problem.y):,} rows"
+    return Need(worker_bytes(problem), purpose, cure)
+
+
+def prediction_need(model: Model) -> Need:
+    size = 5 * model.vectors.nbytes + model.coef.nbytes + 50_000_000
+    return Need(size, f"a model of {len(model.rows):,} support vectors", "use more memory")
+
+
+def size_cache(problem: Problem, stated: int | None, share: int | None) -> None:
+    """Let the kernel cache take what is left of the `stated` memory, within a worker's `share`.
+
+    A worker is taken to hold all that this process does, as a forked one really does.
+    """
+    taken = worker_bytes(problem) + psutil.Process().memory_info().rss
+    sizes = [stated - taken if stated else DEFAULT_CACHE]
+    sizes += [(share - taken) * 3 // 4] if share else []
+    problem.spec = replace(problem.spec, cache=max(min(sizes), 0))
 
 
 def check_classes(count: int) -> None:

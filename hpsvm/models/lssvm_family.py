@@ -30,7 +30,7 @@ def _tasks(
 
 
 def plan(
-    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...], company: int
 ) -> list[list[Task]]:
     return [_tasks(problem, setting, Cs, folds)]
 
@@ -45,7 +45,7 @@ def bytes_needed(problem: Problem) -> int:
     return least_squares.bytes_needed(widest) + 8 * n * kernel_rows
 
 
-def prepare() -> None:
+def prepare(problem: Problem) -> None:
     """There is nothing to compile."""
 
 

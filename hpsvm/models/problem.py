@@ -1,8 +1,10 @@
 """The training data as the families see it, and its division into binary machines."""
 
 import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +14,10 @@ from hpsvm.solvers.kernels import squared_distances
 from hpsvm.validation.splits import HELD, TRAIN
 
 DEFAULT_MAX_ITER = 10_000_000
+DEFAULT_CACHE = 1_000_000_000
+_LARGE_ROWS = 10_000  # Their distances take 400 MB.
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,8 @@ class Spec:
     metric: str = ""
     tol: float = 1e-3
     max_iter: int = DEFAULT_MAX_ITER
+    large: bool = False  # Treat the problem as large, however few its rows.
+    cache: int = DEFAULT_CACHE  # Bytes of kernel rows per worker. It changes no result.
 
 
 def arrange(
@@ -57,8 +65,13 @@ class Problem:
         self.scheme: Scheme = "regression"
         if self.classes:  # Two classes make one machine under either scheme.
             self.scheme = "ova" if spec.multiclass == "ova" and self.classes > 2 else "ovo"
-        self._distances: np.ndarray | None = None
+        self._derived: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
+
+    @property
+    def large(self) -> bool:
+        """Whether the SMO solver does without the matrix of distances."""
+        return (self.spec.large or len(self.y) > _LARGE_ROWS) and not self.leave_one_out
 
     @cached_property
     def machines(self) -> np.ndarray:
@@ -67,11 +80,28 @@ class Problem:
             return np.column_stack(np.triu_indices(self.classes, 1))
         return np.array([(p, -1) for p in range(max(self.classes, 1))])
 
-    def distances(self) -> np.ndarray:
+    @cached_property
+    def tour(self) -> np.ndarray:
+        """The machines along a Z-curve through the plane of class pairs, measured in rows."""
+        if self.scheme != "ovo":
+            return np.arange(len(self.machines))
+        sizes = np.bincount(self.y)
+        order, places = np.argsort(-sizes, kind="stable"), np.empty(len(sizes), int)
+        places[order] = (np.cumsum(sizes[order]) - sizes[order]) * 2**16 // len(self.y)
+        p, q = np.sort(places[self.machines], axis=1).T
+        code = sum((2 * (p >> bit & 1) + (q >> bit & 1)) << 2 * bit for bit in range(16))
+        return np.argsort(code, kind="stable")
+
+    def derived(self, name: Hashable, build: Callable[[], T]) -> T:
+        """`build()`, computed once for all the threads of a worker."""
         with self._lock:
-            if self._distances is None:
-                self._distances = squared_distances(self.X)
-            return self._distances
+            if name not in self._derived:
+                self._derived[name] = build()
+            value: T = self._derived[name]
+            return value
+
+    def distances(self) -> np.ndarray:
+        return self.derived("distances", lambda: squared_distances(self.X))
 
     def inputs(self, kernel: Kernel) -> np.ndarray:
         """X as the solvers use it. A linear kernel keeps more digits about the mean."""

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from hpsvm.models.problem import Problem
-from hpsvm.models.tasks import Sums, Task, TaskSums
+from hpsvm.models.tasks import Layers, Sums, Task, TaskSums
 from hpsvm.validation.metrics import METRICS, confusion, roc_area
 
 _LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
@@ -15,6 +15,11 @@ _LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
 def _squared_hinge(margins: np.ndarray) -> np.ndarray:
     """The loss that breaks ties between error rates. The cap keeps its sums within int64."""
     return np.clip(1 - margins, 0, 1000) ** 2
+
+
+def _loss_sums(loss: np.ndarray) -> TaskSums:
+    whole = np.rint(np.nan_to_num(loss) / _LOSS_UNIT).astype(np.int64)
+    return {"broken": np.isnan(loss), "loss": whole}
 
 
 class Tally:
@@ -59,11 +64,49 @@ class Tally:
             counted = (mine | mine.T)[:, self.truth]
             counted[:, np.arange(len(self.truth)) % task.stripe[1] != task.stripe[0]] = False
             by_row = (_squared_hinge(self.margins) * counted).sum(1, dtype=np.float64)
-            loss = np.add.reduceat(by_row, self.starts[:-1], axis=1)
-            sums["broken"] = np.isnan(loss)
-            sums["loss"] = np.rint(np.nan_to_num(loss) / _LOSS_UNIT).astype(np.int64)
+            sums |= _loss_sums(np.add.reduceat(by_row, self.starts[:-1], axis=1))
             sums["votes"] = self.votes.astype(np.uint8) if len(mine) <= 256 else self.votes
         return sums
+
+
+class NarrowTally:
+    """The same sums for one fold of a large problem, holding only the classes of the task."""
+
+    def __init__(self, problem: Problem, task: Task) -> None:
+        self.problem, self.truth = problem, problem.y[problem.held(task.folds[0])]
+        self.pairs = problem.machines[problem.tour[task.machines]]
+        self.classes = np.unique(self.pairs[self.pairs >= 0])
+        self.layers = np.searchsorted(self.classes, self.pairs)
+        shape, voting = (len(task.Cs), len(self.classes), len(self.truth)), problem.scheme == "ovo"
+        wanted = not voting or problem.spec.metric == "roc_auc"
+        self.margins = np.zeros(shape if wanted else 0, np.float32 if voting else np.float64)
+        self.votes = np.zeros(shape if voting else 0, np.min_scalar_type(problem.classes))
+        self.loss = np.zeros((len(task.Cs), 1))
+        self.unconverged = np.zeros((len(task.Cs), 1), np.int64)
+
+    def add(self, columns: slice, outputs: np.ndarray) -> None:
+        """Record all the machines' outputs (machines, Cs, columns)."""
+        first, second = self.layers.T
+        if self.problem.scheme != "ovo":
+            self.margins[:, first, columns] = outputs.swapaxes(0, 1)
+            return
+        layer = np.eye(len(self.classes), dtype=np.float32)
+        wins = np.tensordot((layer[first] - layer[second]).T, outputs > 0, 1)
+        self.votes[:, :, columns] = wins.swapaxes(0, 1) + layer[second].sum(axis=0)[:, None]
+        for side, sign in enumerate((1, -1)):
+            machine, row = np.nonzero(self.pairs[:, [side]] == self.truth[columns])
+            margins = sign * outputs[machine, :, row].T
+            self.loss[:, 0] += _squared_hinge(margins).sum(axis=1)
+            if self.margins.size:
+                self.margins[:, self.layers[machine, 1 - side], columns.start + row] = margins
+
+    def sums(self) -> TaskSums:
+        shape = (len(self.loss), max(self.problem.classes, 1), len(self.truth))
+        sums: TaskSums = {"unconverged": self.unconverged}
+        for name, values in (("margins", self.margins), ("votes", self.votes)):
+            if values.size:
+                sums[name] = Layers(shape, self.classes, values)
+        return sums | (_loss_sums(self.loss) if self.votes.size else {})
 
 
 @dataclass(frozen=True)
@@ -86,6 +129,14 @@ def mean_roc_area(scheme: str, truth: np.ndarray, margins: np.ndarray) -> float:
     return float(np.mean([roc_area(*pair)[0] for pair in sides]))
 
 
+def _winners(votes: np.ndarray) -> np.ndarray:
+    """votes.argmax(1), several times quicker: with many workers, this is the coordinator's load."""
+    classes = votes.shape[1]
+    countdown = np.arange(classes, 0, -1, dtype=np.min_scalar_type(classes))[:, None]
+    leading = votes == votes.max(axis=1, keepdims=True)
+    return np.asarray(classes - (leading * countdown).max(axis=1).astype(np.int64))
+
+
 def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slice) -> np.ndarray:
     """Scores and losses (2, Cs) of one fold."""
     metric, truth = METRICS[problem.spec.metric], problem.y[problem.held(fold)]
@@ -94,7 +145,7 @@ def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slic
         evidence = margins[:, 0] - truth
         loss = (evidence**2).mean(1)
     elif problem.scheme == "ovo":
-        evidence = confusion(truth, sums["votes"][:, :, columns].argmax(1), problem.classes)
+        evidence = confusion(truth, _winners(sums["votes"][:, :, columns]), problem.classes)
         loss = sums["loss"][:, position] * _LOSS_UNIT / (len(truth) * (problem.classes - 1))
         loss[sums["broken"][:, position]] = np.nan
     else:
@@ -123,7 +174,7 @@ def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
         axis=-1,
     )
     if "support" in sums:
-        support = np.count_nonzero(sums["support"], axis=2)
+        support = np.bitwise_count(sums["support"]).sum(axis=2)
     else:
         support = np.broadcast_to([len(problem.train(fold)) for fold in task.folds], scores.shape)
     return FoldScores(scores, losses, support, sums["unconverged"] == 0)

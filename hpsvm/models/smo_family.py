@@ -1,15 +1,18 @@
 """C-SVM and ε-SVR: a task is one kernel setting, a path of C, and some folds or machines."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from hpsvm.fitted import Kernel
-from hpsvm.models.assembly import Machine, fit_sums
+from hpsvm.models import smo_large
+from hpsvm.models.assembly import first_of_paths, fit_sums
 from hpsvm.models.problem import Problem, Spec, arrange
 from hpsvm.models.scoring import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.solvers.blocks import Provider, kernel_block, provider
+from hpsvm.solvers.forms import Form
 from hpsvm.solvers.pairs import vote_pairs
 from hpsvm.solvers.path import Path, Solutions, solve_path
 
@@ -18,22 +21,32 @@ STAGED = True
 # Seconds. Short folds share a task, so that messages do not outweigh the work. A long fold is
 # cut more reluctantly, because each of its tasks forms the kernel of the held-out rows again.
 _SHORTEST, _LONGEST = 0.02, 0.25
+# A large problem's round has at least this many tasks, if that leaves them long enough.
+_ROUND_TASKS, _LONGEST_LARGE = 400, 0.7
 
 
 def _costs(problem: Problem, Cs: int, fold: int | None) -> np.ndarray:
     per_entry = 1.5e-9 + 0.4e-9 * Cs
     if problem.leave_one_out and fold is not None:
         per_entry += 20e-9 * Cs
-    return 2e-5 + per_entry * problem.machine_sizes(fold) ** 2
+    sizes = problem.machine_sizes(fold)
+    if problem.large:
+        per_entry = (0.3e-9 + 0.1e-9 * Cs) + 5e-12 * problem.X.shape[1]
+        return 2e-4 + per_entry * sizes[problem.tour] * (sizes[problem.tour] + 2000)
+    return 2e-5 + per_entry * sizes**2
 
 
 def plan(
-    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...], company: int
 ) -> list[list[Task]]:
     groups, short = [], {}
     for fold in folds:
         costs = _costs(problem, len(Cs), fold)
-        if problem.leave_one_out:
+        if problem.large:
+            target = np.clip(costs.sum() * company / _ROUND_TASKS, _SHORTEST, _LONGEST_LARGE)
+            tasks = [Task(setting, Cs, (fold,), *block) for block in cut(costs, target)]
+            groups.append(longest_first(tasks))
+        elif problem.leave_one_out:
             groups.append(longest_first(list(_striped(problem, setting, Cs, costs))))
         elif len(blocks := cut(costs, _LONGEST)) > 1:
             groups.append(longest_first([Task(setting, Cs, (fold,), *block) for block in blocks]))
@@ -65,16 +78,18 @@ def plan_fit(problem: Problem, setting: Setting, C: float) -> list[Task]:
 
 def bytes_needed(problem: Problem) -> int:
     """The distances, one machine's kernel with its compact copy, and the held-out kernel."""
+    if problem.large:
+        return smo_large.bytes_needed(problem)
     n, widest = len(problem.y), int(problem.machine_sizes(None).max())
     held = max((len(problem.held(fold)) for fold in range(len(problem.roles))), default=0)
     return 4 * n**2 + 5 * widest**2 + 4 * (widest if problem.leave_one_out else n - held) * held
 
 
-def _path(problem: Problem, task: Task, source: Provider) -> Path:
+def _path(problem: Problem, task: Task, form: Form) -> Path:
     spec, regression = problem.spec, problem.scheme == "regression"
     # A kernel entry is off by up to 2^-24 of its size, and the errors add up like a random walk.
     spread = max(float(problem.y.std()), spec.tol) if regression else 1.0
-    largest_norm = spread * 2.0**24 / max(source.magnitude, 1e-30)
+    largest_norm = spread * 2.0**24 / max(form.magnitude, 1e-30)
     Cs, epsilon = np.array(task.Cs, float), float(task.setting.epsilon)
     return Path(Cs, epsilon, float(spec.tol), int(spec.max_iter), regression, largest_norm)
 
@@ -83,7 +98,7 @@ def _solutions(
     problem: Problem, task: Task, source: Provider, train: np.ndarray, leave_out: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, Solutions]]:
     """Each of the task's machines with its rows and solutions. One-vs-all shares one kernel."""
-    path, K = _path(problem, task, source), None
+    path, K = _path(problem, task, source.form), None
     for machine in task.machines:
         rows = problem.members(machine, train)
         if K is None or problem.scheme == "ovo":
@@ -93,14 +108,13 @@ def _solutions(
 
 
 def run(problem: Problem, task: Task) -> TaskSums:
+    if problem.large:
+        return smo_large.run(problem, task, partial(_path, problem, task))
     kernel = task.setting.kernel
     source, nobody = provider(kernel, problem.X, problem.distances()), np.empty(0, int)
     if not task.folds:
         solutions = _solutions(problem, task, source, problem.train(None), nobody)
-        machines = (
-            Machine(m, r, s.alpha[0], s.bias[0], s.converged[0], s.steps) for m, r, s in solutions
-        )
-        return fit_sums(problem, kernel, machines)
+        return fit_sums(problem, kernel, first_of_paths(solutions))
 
     tally = Tally(problem, task)
     support = np.zeros((len(task.Cs), len(task.folds), len(problem.y)), bool)
@@ -117,7 +131,7 @@ def run(problem: Problem, task: Task) -> TaskSums:
                 held,
                 problem.class_starts(held),
                 pairs,
-                _path(problem, task, source),
+                _path(problem, task, source.form),
             )
             support[:, position, train], tally.unconverged[:, position] = used, stuck
             continue
@@ -135,13 +149,13 @@ def run(problem: Problem, task: Task) -> TaskSums:
             tally.add(machine, places, outputs)
             support[:, position, rows] |= solved.alpha != 0
             tally.unconverged[:, position] += ~solved.converged
-    return {**tally.sums(task), "support": support}
+    return {**tally.sums(task), "support": np.packbits(support, axis=2)}
 
 
-def prepare() -> None:
+def prepare(problem: Problem) -> None:
     """Run a tiny problem, so that the solver is compiled and cached before workers need it."""
-    spec, y = Spec("svc", metric="accuracy"), np.array([0, 0, 1, 1])
+    spec, y = Spec("svc", metric="accuracy", large=problem.large), np.array([0, 0, 1, 1])
     roles = np.array([[1, 2, 1, 2]], np.int8)
-    problem = Problem(spec, arrange(spec, np.eye(4), y, np.ones(4), roles))
+    tiny = Problem(spec, arrange(spec, np.eye(4), y, np.ones(4), roles))
     for folds in ((0,), ()):
-        run(problem, Task(Setting(Kernel()), (1.0,), folds, range(1), 0.0))
+        run(tiny, Task(Setting(Kernel()), (1.0,), folds, range(1), 0.0))

@@ -39,21 +39,36 @@ class Entries:
     values: np.ndarray
 
 
+@dataclass(frozen=True)
+class Layers:
+    """An array (Cs, classes, rows) that is zero but for a few classes."""
+
+    shape: tuple[int, ...]
+    classes: np.ndarray
+    values: np.ndarray
+
+
 Sums = dict[str, np.ndarray]
-TaskSums = dict[str, np.ndarray | Entries]
+TaskSums = dict[str, np.ndarray | Entries | Layers]
 
 
 def accumulate(total: Sums, part: TaskSums) -> Sums:
-    """Add one task's sums to `total`, in place."""
+    """Add one task's sums to `total`, in place. "support" holds bits, which are united."""
     for name, value in part.items():
         if isinstance(value, Entries):
             if name not in total:
                 total[name] = np.zeros(value.shape)
             total[name].flat[value.index] = value.values
-        elif name in total:
-            total[name] += value
-        else:
+        elif isinstance(value, Layers):
+            if name not in total:
+                total[name] = np.zeros(value.shape, value.values.dtype)
+            total[name][:, value.classes] += value.values
+        elif name not in total:
             total[name] = value.copy()
+        elif name == "support":
+            total[name] |= value
+        else:
+            total[name] += value
     return total
 
 

@@ -23,8 +23,58 @@ class Solutions(NamedTuple):
     alpha: np.ndarray  # (Cs, rows)
     bias: np.ndarray  # (Cs,)
     converged: np.ndarray  # (Cs,)
-    steps: int
+    steps: np.ndarray  # (Cs,)
+    support: np.ndarray  # (Cs,) multipliers that are not zero,
+    free: np.ndarray  # (Cs,) and those of them that are not at their bound.
     left_out: np.ndarray  # (Cs, rows asked for): each row's output when trained without it.
+
+
+@compiled
+def new_solutions(Cs: int, rows: int, left_out: int) -> Solutions:
+    return Solutions(
+        np.empty((Cs, rows)),
+        np.empty(Cs),
+        np.ones(Cs, np.bool_),
+        np.zeros(Cs, np.int64),
+        np.zeros(Cs, np.int64),
+        np.zeros(Cs, np.int64),
+        np.empty((Cs, left_out)),
+    )
+
+
+@compiled
+def widen(
+    state: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path, found: Solutions, c: int
+) -> bool:
+    """Make `state` a start for the c-th C. Returns whether there is anything left to solve."""
+    Cs, before = path.Cs, max(c - 1, 0)
+    bounded, ratio = found.support[before] - found.free[before], Cs[c] / Cs[before]
+    grow = bounded > found.free[before]  # A solution that is mostly at the bound grows with it.
+    for t in range(len(y)):
+        alpha, bound = state[ALPHA, t], Cs[c] * weights[t]
+        if c == 0:
+            state[RESIDUAL, t] = y[t]
+        elif grow:
+            full = abs(alpha) == Cs[before] * weights[t]
+            state[ALPHA, t] = np.copysign(bound if full else min(ratio * abs(alpha), bound), alpha)
+            state[RESIDUAL, t] = y[t] - ratio * (y[t] - state[RESIDUAL, t])
+        state[LOWER, t] = -bound if path.two_sided or y[t] < 0 else 0.0
+        state[UPPER, t] = bound if path.two_sided or y[t] > 0 else 0.0
+    # Once no multiplier is at its bound, every larger C has the same solution.
+    return c == 0 or bounded > 0 or not found.converged[before]
+
+
+@compiled
+def record(state: np.ndarray, path: Path, found: Solutions, c: int) -> None:
+    """Keep `state` as the solution for the c-th C."""
+    found.bias[c], found.free[c] = bias(state, path.epsilon)
+    alpha, support, norm = found.alpha[c], 0, 0.0
+    for t in range(len(alpha)):
+        alpha[t] = state[ALPHA, t]
+        support += alpha[t] != 0
+        norm += alpha[t] ** 2
+    found.support[c] = support
+    found.converged[c] &= np.sqrt(norm) < path.largest_norm
 
 
 @compiled
@@ -72,48 +122,19 @@ def solve_path(
     K is a square kernel block. For the rows in `leave_out`, also find the exact leave-one-out
     outputs; only support vectors need retraining for that.
     """
-    n, Cs = len(y), path.Cs
-    alphas, biases = np.empty((len(Cs), n)), np.empty(len(Cs))
-    converged, left_out = np.empty(len(Cs), np.bool_), np.empty((len(Cs), len(leave_out)))
-    state = new_state(K.shape[1])
-    for t in range(n):
-        state[RESIDUAL, t] = y[t]
-
-    bounded = support = steps = 0
-    for c in range(len(Cs)):
-        grow = 2 * bounded > support  # A solution that is mostly at the bound grows with the box.
-        ratio = Cs[c] / Cs[max(c - 1, 0)]
-        for t in range(n):
-            alpha, bound = state[ALPHA, t], Cs[c] * weights[t]
-            if grow:
-                full = abs(alpha) == Cs[c - 1] * weights[t]
-                grown = bound if full else min(ratio * abs(alpha), bound)
-                state[ALPHA, t] = np.copysign(grown, alpha)
-                state[RESIDUAL, t] = y[t] - ratio * (y[t] - state[RESIDUAL, t])
-            state[LOWER, t] = -bound if path.two_sided or y[t] < 0 else 0.0
-            state[UPPER, t] = bound if path.two_sided or y[t] > 0 else 0.0
-        # Once no multiplier is at its bound, every larger C has the same solution.
-        if c == 0 or bounded or not converged[c - 1]:
-            taken, converged[c] = solve(K, state, path.epsilon, path.tol, path.max_iter)
-            steps += taken
-        else:
-            converged[c] = True
-        biases[c], free = bias(state, path.epsilon)
-
-        support, norm = 0, 0.0
-        for t in range(n):
-            alphas[c, t] = state[ALPHA, t]
-            support += state[ALPHA, t] != 0
-            norm += state[ALPHA, t] ** 2
-        bounded = support - free
-        converged[c] &= np.sqrt(norm) < path.largest_norm
-
+    state, found = new_state(K.shape[1]), new_solutions(len(path.Cs), len(y), len(leave_out))
+    for c in range(len(path.Cs)):
+        if widen(state, y, weights, path, found, c):
+            found.steps[c], found.converged[c] = solve(
+                K, state, path.epsilon, path.tol, path.max_iter
+            )
+        record(state, path, found, c)
         for k in range(len(leave_out)):
             row = leave_out[k]
             # Without free multipliers, any row may be the one that bounds the bias.
-            if state[ALPHA, row] == 0 and free:
-                left_out[c, k] = y[row] - state[RESIDUAL, row] + biases[c]
+            if state[ALPHA, row] == 0 and found.free[c]:
+                found.left_out[c, k] = y[row] - state[RESIDUAL, row] + found.bias[c]
             else:
-                left_out[c, k], finished = _output_without(K, state, y, row, path)
-                converged[c] &= finished
-    return Solutions(alphas, biases, converged, steps, left_out)
+                found.left_out[c, k], finished = _output_without(K, state, y, row, path)
+                found.converged[c] &= finished
+    return found

@@ -53,6 +53,14 @@ def _fall(alpha: float, lower: float, epsilon: float) -> float:
 
 
 @compiled
+def rates(state: np.ndarray, t: int, epsilon: float) -> tuple[float, float]:
+    """What raising row t's multiplier gains, and what lowering it loses."""
+    alpha, residual = state[ALPHA, t], state[RESIDUAL, t]
+    gain = residual + _rise(alpha, state[UPPER, t], epsilon)
+    return gain, residual + _fall(alpha, state[LOWER, t], epsilon)
+
+
+@compiled
 def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]:
     """The pair that most violates optimality, exactly: top, its row, bottom, its row.
 
@@ -60,14 +68,24 @@ def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]
     """
     top, i, bottom, j = -BLOCKED, 0, BLOCKED, 0
     for t in range(state.shape[1]):
-        alpha, residual = state[ALPHA, t], state[RESIDUAL, t]
-        gain = residual + _rise(alpha, state[UPPER, t], epsilon)
-        loss = residual + _fall(alpha, state[LOWER, t], epsilon)
+        gain, loss = rates(state, t, epsilon)
         if gain > top:
             top, i = gain, t
         if loss < bottom:
             bottom, j = loss, t
     return top, i, bottom, j
+
+
+@compiled
+def movable(state: np.ndarray, epsilon: float) -> np.ndarray:
+    """The rows that are part of some violating pair."""
+    top, _, bottom, _ = extremes(state, epsilon)
+    rows, count = np.empty(state.shape[1], np.int64), 0
+    for t in range(state.shape[1]):
+        gain, loss = rates(state, t, epsilon)
+        rows[count] = t
+        count += (gain >= bottom) | (loss <= top)
+    return rows[:count]
 
 
 @compiled
@@ -187,14 +205,8 @@ def solve(
         if converged or taken >= max_iter:
             return taken, converged
 
-        top, _, bottom, _ = extremes(state, epsilon)
-        active, count = np.empty(rows, np.int64), 0
-        for t in range(rows):
-            alpha, residual = state[ALPHA, t], state[RESIDUAL, t]
-            active[count] = t
-            count += (residual + _rise(alpha, state[UPPER, t], epsilon) >= bottom) | (
-                residual + _fall(alpha, state[LOWER, t], epsilon) <= top
-            )
+        active = movable(state, epsilon)
+        count = len(active)
         size = padded(count)
         if 2 * size > state.shape[1]:
             continue

@@ -59,6 +59,12 @@ def is_abandoned(results: Path) -> bool:
     return not _process(owner["pid"]) if owner.get("machine") == _machine() else age > 300
 
 
+def check_not_input(out: Path, *sources: Path | None) -> None:
+    # A source may be FILE:NAME.
+    if any(path and f"{path.resolve()}:".startswith(f"{out.resolve()}:") for path in sources):
+        raise InputError(f"{out} is one of the inputs; choose another --out")
+
+
 def check_writable(results: Path) -> None:
     if results.is_dir():
         raise InputError(f"cannot write {results}: it is a folder")

@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import asdict
+from typing import Any
 
 import h5py
 
-from hpsvm.fitted import Kernel, Model, Predictor, Scaling, Schema
+from hpsvm.fitted import Kernel, Model, Predictor, Recipe, Scaling, Schema
 
 _ARRAYS = ("vectors", "rows", "counts", "coef", "bias")
 
@@ -22,6 +23,14 @@ def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
         scaling=scaling.method,
         schema=json.dumps(asdict(predictor.schema)),
     )
+    if predictor.recipe:
+        fields = asdict(predictor.recipe)
+        group["pca_centre"], group["pca_axes"] = fields.pop("centre"), fields.pop("axes")
+        group.attrs["scene"] = json.dumps(fields)
+
+
+def _fields(text: str) -> dict[str, Any]:
+    return {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
 
 
 def read_predictor(group: h5py.Group) -> Predictor:
@@ -32,7 +41,8 @@ def read_predictor(group: h5py.Group) -> Predictor:
         converged=bool(attrs["converged"]),
         **{name: group[name][:] for name in _ARRAYS},
     )
-    fields = json.loads(attrs["schema"])
-    fields.update({name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
-    scaling = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:])
-    return Predictor(model, scaling, Schema(**fields))
+    scaling, recipe = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:]), None
+    if "scene" in attrs:
+        centre, axes = group["pca_centre"][:], group["pca_axes"][:]
+        recipe = Recipe(**_fields(attrs["scene"]), centre=centre, axes=axes)
+    return Predictor(model, scaling, Schema(**_fields(attrs["schema"])), recipe)

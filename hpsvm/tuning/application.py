@@ -1,52 +1,138 @@
-"""Applying a stored model to a file."""
+"""Applying a stored model to a file of rows or to a scene."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.launch import Launch
 from hpsvm.errors import InputError
-from hpsvm.fitted import Predictor
-from hpsvm.formats import read_rows_like
-from hpsvm.formats.arrays import holds_arrays, read_cube
+from hpsvm.fitted import Predictor, Recipe
+from hpsvm.formats import read_batches_like
+from hpsvm.formats.maps import NO_CLASS, Map, check_map_format, write_map
 from hpsvm.formats.predictions import check_format, write_predictions
-from hpsvm.models.prediction import predict, ready
-from hpsvm.scenes.pixels import check_finite
-from hpsvm.store.claim import check_writable
+from hpsvm.formats.rasters import Raster, is_scene, open_scene
+from hpsvm.formats.text import count_lines
+from hpsvm.models.limits import prediction_need
+from hpsvm.scenes.bands import match_bands
+from hpsvm.scenes.features import tiles
+from hpsvm.store.claim import check_not_input, check_writable
 from hpsvm.store.results import read_model, read_summary
-
-_PIXELS = 1 << 14  # At a time, so that a scene is never held in double precision.
-
-
-def check_not_input(out: Path, *sources: Path | None) -> None:
-    # A source may be FILE:NAME.
-    if any(path and f"{path.resolve()}:".startswith(f"{out.resolve()}:") for path in sources):
-        raise InputError(f"{out} is one of the inputs; choose another --out")
+from hpsvm.tuning import backends
+from hpsvm.tuning.dispatch import Dispatcher
+from hpsvm.tuning.job import WorkerKeys
+from hpsvm.tuning.observer import Observer, Progress
+from hpsvm.tuning.streaming import stream
 
 
-def _map(predictor: Predictor, scene: Path) -> np.ndarray:
-    cube, bands = read_cube(scene), len(predictor.scaling.offset)
-    if cube.shape[2] != bands:
-        raise InputError(f"{scene} has {cube.shape[2]} bands, but the model has {bands} features")
-    pixels, parts = cube.reshape(-1, bands), []
-    for start in range(0, len(pixels), _PIXELS):
-        X = pixels[start : start + _PIXELS]
-        check_finite(scene, X, start + np.arange(len(X)), cube.shape[1])
-        parts.append(predict(*ready(predictor, X)))
-    return np.concatenate(parts).reshape(cube.shape[:2])
+@dataclass(frozen=True)
+class Request:
+    results: Path
+    source: Path
+    confidence: bool = False
+    tile: int | None = None
+    nodata: float | None = None
 
 
-def predict_file(results: Path, source: Path, out: Path, notice: Callable[[str], None]) -> str:
-    """Write the predictions for `source`, and return a line that says so."""
-    check_not_input(out, results, source)
-    check_format(out)
+def _recipe(predictor: Predictor, scene: Raster, request: Request, observer: Observer) -> Recipe:
+    """The training recipe, in terms of this scene's bands. A table's columns count as bands."""
+    features = len(predictor.scaling.offset)
+    recipe = predictor.recipe or Recipe(
+        predictor.schema.features or ("",) * features, tuple(range(features))
+    )
+    order = match_bands(scene, recipe.bands, observer.notice)
+    nodata = recipe.nodata if request.nodata is None else request.nodata
+    return replace(recipe, used=tuple(order[band] for band in recipe.used), nodata=nodata)
+
+
+def _map(
+    dispatcher: Dispatcher,
+    predictor: Predictor,
+    scene: Raster,
+    recipe: Recipe,
+    request: Request,
+    observer: Observer,
+) -> Map:
+    shape, classes = scene.grid.shape, predictor.schema.classes
+    values = np.full(shape, NO_CLASS, np.int16) if classes else np.full(shape, np.nan)
+    confidence, done = np.zeros(shape, np.uint8) if request.confidence else None, 0
+
+    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        nonlocal done
+        for (down, across), valid, X in tiles(scene, recipe, list(scene.windows(request.tile))):
+            observer.check()
+            rows, columns = np.nonzero(valid)
+            done += valid.size - len(X)
+            yield (rows + down.start) * shape[1] + columns + across.start, X
+
+    method = "predict_with_confidence" if request.confidence else "predict"
+    for places, rows, result in stream(dispatcher, predictor, batches(), method):
+        if confidence is not None:
+            result, confidence.flat[places[rows]] = result
+        values.flat[places[rows]], done = result, done + len(result)
+        observer.progress(Progress("map", done, values.size, None))
+    return Map(scene.grid, predictor.schema, values, confidence)
+
+
+def _write_map(out: Path, chart: Map, source: Path) -> str:
+    gaps = chart.values == NO_CLASS if chart.schema.classes else np.isnan(chart.values)
+    if gaps.all():
+        raise InputError(f"every pixel of {source} is nodata in some band that the model uses")
+    marker = write_map(out, chart)
+    line = "wrote a map of {:,} × {:,} pixels to {}".format(*chart.grid.shape, out)
+    return line + (f"; {gaps.sum():,} have no data, and are {marker}" if gaps.any() else "")
+
+
+def _rows(
+    dispatcher: Dispatcher, predictor: Predictor, source: Path, observer: Observer
+) -> np.ndarray:
+    batches = enumerate(read_batches_like(source, predictor.schema, observer.notice))
+    parts, done, total = {}, 0, count_lines(source)
+    for batch, rows, result in stream(dispatcher, predictor, batches, "predict"):
+        parts[batch, rows.start], done = result, done + len(result)
+        observer.progress(Progress("predict", done, max(total, done), None))
+    return np.concatenate([parts[key] for key in sorted(parts)])
+
+
+def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> None:
+    if request.confidence and not predictor.schema.classes:
+        raise InputError("confidence applies to classes, but this model predicts a quantity")
+    if mapping:
+        check_map_format(out, request.confidence)
+        return
+    check_format(out, ".txt, .csv or .npy for rows")
+    if request.confidence or request.tile or request.nodata is not None:
+        raise InputError(
+            f"confidence, tile and nodata apply to scenes; {request.source} holds rows"
+        )
+    if (recipe := predictor.recipe) and (recipe.areas or recipe.axes.size):
+        raise InputError("this model makes its features from a whole scene, so it cannot take rows")
+
+
+def predict_file(
+    request: Request, keys: WorkerKeys, launch: Launch, ranks: Executor | None, observer: Observer
+) -> str:
+    """Write the predictions to `keys.out`, and return a line that says so."""
+    source, out = request.source, keys.out
+    check_not_input(out, request.results, source)
     check_writable(out)
-    predictor = read_model(results)
-    if holds_arrays(source):
-        values = _map(predictor, source)
-    else:
-        values = predict(*ready(predictor, read_rows_like(source, predictor.schema, notice).X))
-    if read_summary(results)["status"] != "complete":
-        notice(f"the job of {results} is not complete, so its model may still change")
+    predictor, mapping = read_model(request.results), is_scene(source)
+    _check(request, predictor, mapping, out)
+    with ExitStack() as stack:
+        if mapping:
+            scene = stack.enter_context(open_scene(source))
+            recipe = _recipe(predictor, scene, request, observer)
+        if read_summary(request.results)["status"] != "complete":
+            observer.notice(f"the job of {request.results} is not complete; its model may change")
+        need = prediction_need(predictor.model)
+        executor = stack.enter_context(backends.workers(launch, keys, need, ranks, observer.notice))
+        dispatcher = Dispatcher(executor, observer.check)
+        if mapping:
+            chart = _map(dispatcher, predictor, scene, recipe, request, observer)
+            return _write_map(out, chart, source)
+        values = _rows(dispatcher, predictor, source, observer)
     write_predictions(out, values, predictor.schema.classes)
-    return f"wrote {' × '.join(f'{n:,}' for n in values.shape)} predictions to {out}"
+    return f"wrote {len(values):,} predictions to {out}"

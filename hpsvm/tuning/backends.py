@@ -5,6 +5,7 @@ import signal
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from hpsvm.cluster import rendezvous, resources
@@ -12,10 +13,9 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch, skip_library_destructors
 from hpsvm.cluster.processes import ProcessExecutor
 from hpsvm.errors import InputError
-from hpsvm.models.limits import check_memory, size_text, worker_bytes
-from hpsvm.models.problem import Problem
+from hpsvm.models.limits import Need, size_text
 from hpsvm.store.claim import check_writable
-from hpsvm.tuning.job import Job
+from hpsvm.tuning.job import WorkerKeys
 
 Notice = Callable[[str], None]
 
@@ -51,7 +51,9 @@ def _mpi_obstacle(launch: Launch) -> str:
     return ""
 
 
-def join_ranks(launch: Launch, job: Job | None, backend: str, notice: Notice) -> Executor | None:
+def join_ranks(
+    launch: Launch, job: WorkerKeys | None, backend: str, notice: Notice
+) -> Executor | None:
     """Form a cluster from the processes that were launched together, if there are several.
 
     Only rank 0 returns. `job` is None if it could not be read: MPI's ranks must still meet.
@@ -89,11 +91,11 @@ def _join_mpi(launch: Launch, notice: Notice) -> Executor:
         mpi.serve(guardian, notice)
         raise Dismissed
     if launch.step and (cores := resources.cores()) > 1:
-        notice(f"an MPI rank uses one of its {cores} cores; prefer more tasks to --cpus-per-task")
+        notice(f"an MPI rank uses its {cores} cores only in large fits; more tasks are quicker")
     return mpi.MPIExecutor(guardian)
 
 
-def _join_dask(launch: Launch, job: Job, reason: str, notice: Notice) -> Executor:
+def _join_dask(launch: Launch, job: WorkerKeys, reason: str, notice: Notice) -> Executor:
     from hpsvm.cluster import dask_clusters, dask_worker
 
     try:
@@ -120,30 +122,46 @@ def _tasks_per_node(launch: Launch) -> int:
     return launch.size - 1
 
 
-def local_workers(job: Job, problem: Problem, notice: Notice) -> int:
+def _local_workers(job: WorkerKeys, need: Need, notice: Notice) -> int:
     """As many as were asked for, within the cores and the memory that this process has."""
     cores, memory = resources.cores(), resources.memory_limit()
-    check_memory(problem, min(job.memory or memory, memory))
+    need.check(min(job.memory or memory, memory))
     if job.workers and job.workers > cores:
         notice(f"using {cores} workers, not {job.workers}: this process has no more cores")
-    workers, each = min(job.workers or cores, cores), worker_bytes(problem)
-    if workers * each > memory:
-        workers = memory // each
-        notice(f"using {workers} workers: each needs {size_text(each)} of {size_text(memory)}")
-    return workers
+    count = min(job.workers or cores, cores)
+    if count * need.size > memory:
+        count = memory // need.size
+        notice(f"using {count} workers: each needs {size_text(need.size)} of {size_text(memory)}")
+    return count
 
 
-def check_ranks(launch: Launch, job: Job, problem: Problem, ranks: Executor) -> None:
-    threads = max(ranks.workers // (launch.size - 1), 1)
-    share = resources.memory_limit() // (_tasks_per_node(launch) * threads)
-    check_memory(problem, min(job.memory or share, share))
+def memory_share(launch: Launch, job: WorkerKeys, executor: Executor) -> int | None:
+    """One worker's share of its node's memory, if that is known here."""
+    if job.scheduler:
+        return None
+    if job.backend == "slurm":
+        return job.slurm.memory // job.slurm.cores if job.slurm.memory else None
+    sharing = max(executor.workers, 1)
+    if launch.size > 1 and executor.name != "local":
+        sharing = _tasks_per_node(launch) * max(sharing // (launch.size - 1), 1)
+    return resources.memory_limit() // sharing
+
+
+def workers(
+    launch: Launch, job: WorkerKeys, need: Need, ranks: Executor | None, notice: Notice
+) -> AbstractContextManager[Executor]:
+    """The `ranks` of `join_ranks` if there are any, or an executor that ends with the block."""
+    if not ranks:
+        return _start_backend(job, need, notice)
+    need.check(min(filter(None, (job.memory, memory_share(launch, job, ranks)))))
+    return nullcontext(ranks)
 
 
 def _waiting_notice(notice: Notice) -> Callable[[int], None]:
     since: list[float] = [time.monotonic()]
 
-    def watch(workers: int) -> None:
-        if workers:
+    def watch(present: int) -> None:
+        if present:
             since[0] = time.monotonic()
         elif time.monotonic() - since[0] > 10:
             notice("waiting for workers to join")
@@ -152,26 +170,26 @@ def _waiting_notice(notice: Notice) -> Callable[[int], None]:
     return watch
 
 
-def start_backend(job: Job, problem: Problem, notice: Notice) -> Executor:
+def _start_backend(job: WorkerKeys, need: Need, notice: Notice) -> Executor:
     """The executor of a process that was launched alone."""
     if job.backend == "mpi":
         notice("there is only one MPI rank, so it works alone; use mpiexec -n or srun -n for more")
     if not job.scheduler and job.backend in ("auto", "local", "mpi"):
-        return ProcessExecutor(local_workers(job, problem, notice))
+        return ProcessExecutor(_local_workers(job, need, notice))
 
     from hpsvm.cluster import dask_clusters
 
     if not job.scheduler and job.backend == "dask":
-        return dask_clusters.start_local(local_workers(job, problem, notice), job.dashboard)
+        return dask_clusters.start_local(_local_workers(job, need, notice), job.dashboard)
     if job.memory:
-        check_memory(problem, job.memory)
+        need.check(job.memory)
     if job.scheduler:
         tls = {"ca": job.tls_ca, "cert": job.tls_cert, "key": job.tls_key}
         return dask_clusters.connect(job.scheduler, tls, _waiting_notice(notice))
-    return _start_slurm(job, problem, notice)
+    return _start_slurm(job, need, notice)
 
 
-def _start_slurm(job: Job, problem: Problem, notice: Notice) -> Executor:
+def _start_slurm(job: WorkerKeys, need: Need, notice: Notice) -> Executor:
     handler = signal.getsignal(signal.SIGINT)
     from hpsvm.cluster.dask_slurm import WorkerJobs, start_slurm
 
@@ -181,7 +199,7 @@ def _start_slurm(job: Job, problem: Problem, notice: Notice) -> Executor:
     options: dict[str, object] = {"time": keys.time, "partition": keys.partition}
     options.update(account=keys.account, **keys.options)
     if keys.memory:
-        check_memory(problem, keys.memory // keys.cores)
+        need.check(keys.memory // keys.cores)
         options["mem"] = f"{-(-keys.memory // 2**20)}M"
     count = -(-job.workers // keys.cores) if job.workers else keys.jobs
     jobs = WorkerJobs(count, keys.cores, options, keys.prologue, Path(f"{out}.logs"))

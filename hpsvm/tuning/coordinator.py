@@ -1,11 +1,10 @@
-"""The loop of ask, plan, run, reduce and tell; then the final fit and its predictions."""
+"""The loop of ask, plan, run, reduce and tell; then the final fit."""
 
 import hashlib
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,10 +20,8 @@ from hpsvm.search.space import Point
 from hpsvm.store.results import Partial
 from hpsvm.store.trials import Trials
 from hpsvm.tuning import work
-from hpsvm.tuning.dispatch import Call, Dispatcher, Done
+from hpsvm.tuning.dispatch import Call, Dispatcher, Done, describe
 from hpsvm.tuning.spaces import setting_of
-
-_PREDICTION_FLOPS = 4e9  # Per task: about a tenth of a second.
 
 
 @dataclass
@@ -36,11 +33,29 @@ class Group:
     key: str = ""  # Names its partial sums, if it has any.
 
 
-def describe(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())
+def enter_round(trials: Trials, asks: list[Ask], spare: Trials | None) -> tuple[list[int], int]:
+    """Each ask's row, and how many pairs of setting and fold the round adds.
+
+    That count ignores what an earlier run finished, so that a resumed round is cut as before.
+    """
+    rows: list[int] = []
+    added: dict[Point, int] = defaultdict(int)
+    for ask in asks:
+        if (row := trials.index.get(ask.point)) is None:
+            row = trials.add(ask.point)
+            if spare:
+                trials.inherit(row, spare)
+        more = max((ask.folds or trials.folds) - int(trials["asked"][row]), 0)
+        trials["asked"][row] += more
+        setting = tuple(entry for entry in ask.point if entry[0] != "C")
+        added[setting] = max(added[setting], more)
+        rows.append(row)
+    return rows, sum(added.values())
 
 
-def plan_round(problem: Problem, trials: Trials, rows: Iterable[int]) -> Iterator[Group]:
+def plan_round(
+    problem: Problem, trials: Trials, rows: Iterable[int], company: int
+) -> Iterator[Group]:
     """The work still missing for these trials. Those that share a setting share a path of C."""
     paths: dict[Setting, dict[float, int]] = defaultdict(dict)
     for row in rows:
@@ -56,7 +71,7 @@ def plan_round(problem: Problem, trials: Trials, rows: Iterable[int]) -> Iterato
         for folds in alike.values():
             needy = missing[:, folds[0]]
             plan = family_of(problem.spec.model).plan
-            for tasks in plan(problem, setting, tuple(Cs[needy].tolist()), tuple(folds)):
+            for tasks in plan(problem, setting, tuple(Cs[needy].tolist()), tuple(folds), company):
                 yield Group(tasks, members[needy].tolist())
 
 
@@ -75,31 +90,23 @@ class Coordinator:
         self.spare, self.pending = spare, {} if pending is None else pending
         self.rounds = 0
         self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
-        self.tasks_planned = self.tasks_done = 0  # Of the final fit or the prediction.
+        self.tasks_planned = self.tasks_done = 0  # Of the final fit.
         self._key = uuid.uuid4().hex
         dispatcher.executor.share(self._key, problem.arrays)
 
     def search(self, search: Search) -> None:
         asks = tell(search, None)
         while asks:
-            rows = [self._enter(ask) for ask in asks]
-            groups = plan_round(self.problem, self.trials, dict.fromkeys(rows))
+            known = len(self.trials)
+            rows, company = enter_round(self.trials, asks, self.spare)
+            self.trials["round"][known:] = self.rounds
+            groups = plan_round(self.problem, self.trials, dict.fromkeys(rows), company)
             for group, done in self._complete(groups):
                 self._record(group, done)
             if len(self.trials.causes) == len(self.trials):
                 raise RunError(f"every trial failed; the first: {self.trials.causes[0]}")
             self.rounds += 1
             asks = tell(search, [self._outcome(*both) for both in zip(rows, asks, strict=True)])
-
-    def _enter(self, ask: Ask) -> int:
-        trials = self.trials
-        if (row := trials.index.get(ask.point)) is None:
-            row = trials.add(ask.point)
-            trials["round"][row] = self.rounds
-            if self.spare:
-                trials.inherit(row, self.spare)
-        trials["asked"][row] = max(trials["asked"][row], ask.folds or trials.folds)
-        return row
 
     def _outcome(self, row: int, ask: Ask) -> Outcome:
         """Only what was asked for: a replayed search must not see further than it first did."""
@@ -168,24 +175,3 @@ class Coordinator:
             total = done.value
             break
         return assemble(self.problem, setting.kernel, total)
-
-    def apply(self, model: Model, X: np.ndarray) -> np.ndarray:
-        """See `work.apply`."""
-        key, arrays = uuid.uuid4().hex, {name: getattr(model, name) for name in work.MODEL_ARRAYS}
-        self.dispatcher.executor.share(key, {**arrays, "X": X})
-        emptied: dict[str, Any] = {name: np.empty(0) for name in arrays}
-        outline = replace(model, **emptied)
-        size = max(512, int(_PREDICTION_FLOPS / prediction_flops(len(model.rows) + 1, X.shape[1])))
-        starts, parts = range(0, len(X), size), {}
-        self.tasks_planned, self.tasks_done = len(starts), 0
-        calls = (Call(s, work.apply, (key, outline, slice(s, s + size))) for s in starts)
-        for done in self.dispatcher.map(calls):
-            if done.error:
-                raise RunError(f"predicting the test rows failed: {describe(done.error)}")
-            parts[done.tag], self.tasks_done = done.value, self.tasks_done + 1
-        return np.concatenate([parts[start] for start in starts])
-
-
-def prediction_flops(vectors: int, features: int) -> int:
-    """Per predicted row."""
-    return vectors * (2 * features + 100)

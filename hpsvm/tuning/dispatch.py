@@ -34,6 +34,10 @@ class Usage:
     workers: int = 0  # The most at one time.
 
 
+def describe(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())
+
+
 class Dispatcher:
     """`tick` is called several times a second while waiting, and may raise to stop the wait."""
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from hpsvm.cluster import resources
 from hpsvm.models import family_of
-from hpsvm.models.limits import check_memory, worker_bytes
+from hpsvm.models.limits import need_of, worker_bytes
 from hpsvm.models.problem import Problem, arrange
 from hpsvm.models.tasks import Task
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Outcome, tell
 from hpsvm.search.space import Point, Value
 from hpsvm.store.trials import Trials
-from hpsvm.tuning.coordinator import plan_round
+from hpsvm.tuning.coordinator import enter_round, plan_round
 from hpsvm.tuning.inputs import load_inputs
 from hpsvm.tuning.job import Job
 from hpsvm.tuning.spaces import build_spaces, build_strategy, setting_of
@@ -48,12 +48,8 @@ def _rounds(problem: Problem, strategy: Strategy) -> tuple[list[list[Task]], Tri
     trials, cost, search = Trials(len(problem.roles), 1), _bowl(strategy), strategy.start()
     rounds, asks = [], tell(search, None)
     while asks:
-        rows = [
-            trials.index[a.point] if a.point in trials.index else trials.add(a.point) for a in asks
-        ]
-        for row, ask in zip(rows, asks, strict=True):
-            trials["asked"][row] = max(trials["asked"][row], ask.folds or trials.folds)
-        groups = plan_round(problem, trials, dict.fromkeys(rows))
+        rows, company = enter_round(trials, asks, None)
+        groups = plan_round(problem, trials, dict.fromkeys(rows), company)
         rounds.append([task for group in groups for task in group.tasks])
         costs = [np.full(ask.folds or trials.folds, cost(ask.point)) for ask in asks]
         for row, each in zip(rows, costs, strict=True):
@@ -64,24 +60,23 @@ def _rounds(problem: Problem, strategy: Strategy) -> tuple[list[list[Task]], Tri
 
 def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
     """Real seconds per planned second, from tasks across the job on a sample of the rows."""
-    spec, family = (
-        replace(problem.spec, max_iter=min(problem.spec.max_iter, 10**6)),
-        family_of(problem.spec.model),
-    )
+    spec = replace(problem.spec, max_iter=min(problem.spec.max_iter, 10**6), large=problem.large)
+    family = family_of(spec.model)
+    rows = _SAMPLE_ROWS * (3 if problem.large and family.STAGED else 1)
     strata = problem.y if problem.classes else np.zeros(len(problem.y))
-    kept = draw_fraction(strata, min(1, _SAMPLE_ROWS / len(strata)), 0)
+    kept = draw_fraction(strata, min(1, rows / len(strata)), 0)
     roles = problem.roles[:, kept]
     sample = Problem(
         spec, arrange(spec, problem.X[kept], problem.y[kept], problem.weights[kept], roles)
     )
-    family.prepare()
-    if family.STAGED:
+    family.prepare(problem)
+    if family.STAGED and not problem.large:
         sample.distances()
     measured = planned = 1e-9
     places = (np.arange(_SAMPLE_TASKS) * 0.618 + 0.5) % 1  # Spread out, wherever it stops.
     for task in (tasks[int(place * len(tasks))] for place in places):
         small, start = (
-            family.plan(sample, task.setting, task.Cs, task.folds)[0][0],
+            family.plan(sample, task.setting, task.Cs, task.folds, len(tasks))[0][0],
             time.perf_counter(),
         )
         with suppress(ArithmeticError, ValueError, IndexError):  # Such a trial would fail.
@@ -95,7 +90,7 @@ def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
 def estimate(job: Job, notice: Callable[[str], None]) -> dict[str, Any]:
     problem = load_inputs(job, notice).problem
     if job.memory:
-        check_memory(problem, job.memory)
+        need_of(problem).check(job.memory)
     strategy = build_strategy(job, problem, build_spaces(job, problem))
     rounds, trials = _rounds(problem, strategy)
     pace = _pace(problem, [task for tasks in rounds for task in tasks])

@@ -1,29 +1,27 @@
 """From a job's files to a problem. Everything that can be wrong with them is found here."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
-from hpsvm.fitted import Scaling, Schema
-from hpsvm.formats import read_rows_like, read_training_rows
-from hpsvm.formats.arrays import holds_arrays
+from hpsvm.fitted import Recipe, Scaling, Schema
 from hpsvm.formats.labels import class_numbers, meaning, target_values
 from hpsvm.formats.text import read_words
 from hpsvm.models import classifies
-from hpsvm.models.limits import MAX_CLASSES, check_classes
+from hpsvm.models.limits import MAX_CLASSES, check_classes, worker_bytes
 from hpsvm.models.preprocessing import class_weights, fit_scaling
 from hpsvm.models.problem import Problem, Spec, arrange
-from hpsvm.scenes.pixels import labelled_pixels, split_pixels
 from hpsvm.tuning.job import Job
-from hpsvm.validation.splits import HELD, make_roles, parse_validation, roles_from_numbers
+from hpsvm.tuning.samples import read_samples
+from hpsvm.validation.splits import HELD, TRAIN, make_roles, parse_validation, roles_from_numbers
 
 Notice = Callable[[str], None]
-_SCENE_FRACTION = 0.1
 _LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
 
 
@@ -43,6 +41,8 @@ class Inputs:
     schema: Schema
     test: TestSet | None
     fingerprints: dict[str, str]
+    recipe: Recipe | None
+    warnings: list[str]
 
 
 def _fingerprint(*parts: object) -> str:
@@ -56,36 +56,6 @@ def _fingerprint(*parts: object) -> str:
     return digest.hexdigest()
 
 
-def _read(job: Job, notice: Notice) -> tuple[Dataset, Dataset | None, dict[str, str]]:
-    """Training rows, test rows and a scene's legend."""
-    legend: dict[str, str] = {}
-    fraction = job.train_fraction
-    if job.labels or holds_arrays(job.train):
-        if not job.labels:
-            raise InputError(f"{job.train} is read as a scene, so it needs --labels FILE")
-        if not holds_arrays(job.train) or not holds_arrays(job.labels):
-            raise InputError("--labels goes with a scene, and both must be .h5, .npy or .npz files")
-        if job.label or job.drop or job.test:
-            raise InputError("--label, --drop and --test apply to rows, not to a scene")
-        data, legend = labelled_pixels(job.train, job.labels)
-        fraction = fraction or _SCENE_FRACTION
-    else:
-        aside = [job.groups] if job.groups and not Path(job.groups).is_file() else []
-        data = read_training_rows(job.train, job.label, job.drop, aside)
-        if job.label is None and data.schema.label:
-            notice(f"the label is the last column, {data.schema.label!r}; --label names another")
-    if job.test:
-        return data, read_rows_like(job.test, data.schema, notice), legend
-    if not fraction or fraction == 1:
-        return data, None, legend
-    strata = np.zeros(len(data.X))
-    if classifies(job.model):
-        strata, classes = class_numbers(data)
-        check_classes(len(classes))
-    train, test = split_pixels(data, strata, fraction, job.seed)
-    return train, test if len(test.X) else None, legend
-
-
 def _roles(job: Job, train: Dataset, y: np.ndarray) -> np.ndarray:
     if job.folds:
         words = read_words(job.folds, len(y))
@@ -97,7 +67,16 @@ def _roles(job: Job, train: Dataset, y: np.ndarray) -> np.ndarray:
     if job.groups and groups is None:
         groups = np.array(read_words(Path(job.groups), len(y)))
     validation = parse_validation(job.cv or "5")
-    return make_roles(validation, y, classifies(job.model), job.seed, groups)
+    if job.spatial_folds and job.labels:
+        groups = train.columns["group"]
+    roles = make_roles(validation, y, classifies(job.model), job.seed, groups)
+    if job.spatial_folds:
+        from hpsvm.scenes.sampling import buffered
+
+        roles = buffered(roles, train.columns["place"], job.chosen_buffer)
+        if not (roles == TRAIN).any(axis=1).all():
+            raise InputError("the buffer leaves a fold no training pixel; use larger blocks")
+    return roles
 
 
 def check_folds(metric: str, y: np.ndarray, roles: np.ndarray) -> None:
@@ -107,7 +86,7 @@ def check_folds(metric: str, y: np.ndarray, roles: np.ndarray) -> None:
 
 
 def check_magnitude(source: str, X: np.ndarray) -> None:
-    if not (largest := max(X.max(), -X.min())) < _LARGEST_VALUE:
+    if not (largest := max(float(X.max()), -float(X.min()))) < _LARGEST_VALUE:
         raise InputError(
             f"{source} holds the value {largest:g}, and the limit is {_LARGEST_VALUE:g}; "
             "is it a code for missing data?"
@@ -136,9 +115,28 @@ def _review_classes(schema: Schema, counts: np.ndarray, folds: int, notice: Noti
         notice(f"labels that differ only in letter case are separate classes: {', '.join(alike)}")
 
 
-def _test_set(job: Job, test: Dataset, classes: tuple[str, ...], notice: Notice) -> TestSet:
+def _lost_classes(
+    job: Job, schema: Schema, y: np.ndarray, roles: np.ndarray, test: TestSet | None
+) -> Iterator[str]:
+    """Warnings of the classes that a scene's split or its spatial folds leave on one side only."""
+    known = np.arange(len(schema.classes))
+    untrained = [k for role in roles for k in np.setdiff1d(y[role & HELD > 0], y[role & TRAIN > 0])]
+    lost = {
+        "have no test pixel": np.setdiff1d(known, test.y) if test else [],
+        "have no training pixel": range(len(known), len(test.classes)) if test else [],
+        "have no training pixel in some fold": sorted(set(untrained)) * job.spatial_folds,
+    }
+    labels = test.classes if test else schema.classes
+    titles = [
+        " ".join(both).strip() for both in zip_longest(labels, schema.class_names, fillvalue="")
+    ]
+    for fate, classes in lost.items():
+        if len(classes):
+            yield f"these classes {fate}: {', '.join(titles[k] for k in classes)}"
+
+
+def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Notice) -> TestSet:
     check_magnitude(test.source, test.X)
-    origin = "file" if job.test else "random pixels" if job.labels else "random rows"
     if not classes:
         return TestSet(test.X, target_values(test), (), origin)
     y, extended = class_numbers(test, classes)
@@ -151,17 +149,17 @@ def _test_set(job: Job, test: Dataset, classes: tuple[str, ...], notice: Notice)
 
 
 def load_inputs(job: Job, notice: Notice) -> Inputs:
-    train, test, legend = _read(job, notice)
+    samples = read_samples(job, notice)
+    train, test = samples.train, samples.test
     check_magnitude(train.source, train.X)
     schema, tol = train.schema, job.tol or 1e-3
     if classifies(job.model):
         y, classes = class_numbers(train)
         check_classes(len(classes))
-        names = tuple(legend.get(label, "") for label in classes)
-        schema, weights = (
-            replace(schema, classes=classes, class_names=names),
-            _weights(job, y, classes),
-        )
+        names = tuple(samples.legend.get(label, "") for label in classes)
+        colours = tuple(samples.colours.get(label, "") for label in classes)
+        schema = replace(schema, classes=classes, class_names=names, class_colours=colours)
+        weights = _weights(job, y, classes)
     else:
         y = target_values(train)
         check_magnitude(train.source, y)
@@ -173,14 +171,20 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
     if schema.classes:
         folds = len(roles) // parse_validation(job.cv or "5").repeats
         _review_classes(schema, np.bincount(y), folds, notice)
-    test_set = _test_set(job, test, schema.classes, notice) if test else None
+    test_set = _test_set(test, samples.origin, schema.classes, notice) if test else None
+    lost = _lost_classes(job, schema, y, roles, test_set) if job.labels and schema.classes else ()
 
     scaling = fit_scaling(job.scale, train.X)
     spec = Spec(job.model, job.multiclass, job.chosen_metric, tol, job.max_iter)
     problem = Problem(spec, arrange(spec, scaling.apply(train.X), y, weights, roles))
+    # The job's own key may choose the solver, but not the machine that it happens to run on.
+    if job.memory and worker_bytes(problem) > job.memory:
+        problem.spec = replace(spec, large=True)
     fingerprints = {
         "training data": _fingerprint(train.X, y, schema.classes, schema.features),
         "test data": _fingerprint(test_set.X, test_set.y) if test_set else "",
         "folds": _fingerprint(roles),
     }
-    return Inputs(problem, roles, scaling, schema, test_set, fingerprints)
+    return Inputs(
+        problem, roles, scaling, schema, test_set, fingerprints, samples.recipe, list(lost)
+    )

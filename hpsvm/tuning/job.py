@@ -26,7 +26,12 @@ from hpsvm.tuning.ranges import TUNABLE, Range, parse_range, parse_span
 from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import parse_validation
 
-_PATHS = ("train", "test", "labels", "folds", "out", "tls_ca", "tls_cert", "tls_key")
+_PATHS = ("train", "test", "labels", "train_mask", "folds", "out", "tls_ca", "tls_cert", "tls_key")
+_SPLITS = ("test", "train_fraction", "train_per_class", "train_mask")  # A job has one at most.
+SCENE_KEYS = (
+    *("train_mask", "split", "block_size", "buffer"),
+    *("unlabelled", "nodata", "exclude_bands", "pca", "areas"),
+)
 _METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc", "roc": "roc_auc"}
 
 
@@ -45,6 +50,13 @@ def _texts(value: Any) -> Any:
 def _words(value: Any) -> Any:
     words = value.split(",") if isinstance(value, str) else value
     return [_word(word) for word in words] if isinstance(words, list | tuple) else words
+
+
+def _numbers(value: Any) -> Any:
+    """A list, 25,100,400 or none."""
+    if isinstance(value, str):
+        return [] if _word(value) == "none" else value.replace(",", " ").split()
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _seconds(value: Any) -> Any:
@@ -73,6 +85,7 @@ Word = BeforeValidator(_word)
 Text = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
 Size = Annotated[ByteSize, Field(ge=1_000_000)]
 KernelName = Literal["rbf", "linear", "poly", "sigmoid"]
 
@@ -143,14 +156,49 @@ def _choose(key: str, value: str, allowed: Any) -> None:
         raise InputError(f"{key} is {value!r}; choose from {', '.join(allowed)}")
 
 
-class Job(SearchKeys):
+class WorkerKeys(Keys):
+    """Where the work runs. `hpsvm predict` has these too."""
+
+    backend: Annotated[Literal["auto", "local", "mpi", "dask", "slurm"], Word] = "auto"
+    workers: Count | None = None
+    memory: Size | None = None
+    scheduler: str | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    interface: str | None = None
+    dashboard: Annotated[int, Field(ge=1, le=65535)] | None = None
+    slurm: SlurmKeys = SlurmKeys()
+    out: Path
+
+    @model_validator(mode="after")
+    def _check_workers(self) -> Self:
+        if self.scheduler and self.backend not in ("auto", "dask"):
+            raise InputError(f"scheduler applies to the dask backend, not to {self.backend}")
+        slurm.minutes(self.slurm.time)
+        return self
+
+
+class Job(SearchKeys, WorkerKeys):
     train: Path
     test: Path | None = None
     labels: Path | None = None
     label: Text | None = None
     drop: Annotated[list[str], BeforeValidator(_texts)] = []
     train_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
+    train_per_class: Count | None = None
+    source: str | None = None
     scale: Annotated[Literal["standard", "minmax", "none"], Word] = "standard"
+
+    train_mask: Path | None = None
+    split: Annotated[Literal["random", "blocks", "polygons"] | None, Word] = None
+    block_size: Count | None = None
+    buffer: Annotated[int, Field(ge=0)] | None = None
+    unlabelled: Finite | None = None
+    nodata: Finite | None = None
+    exclude_bands: Annotated[list[str], BeforeValidator(_texts)] = []
+    pca: Annotated[int, Field(ge=0)] | None = None
+    areas: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(_numbers)] = []
 
     multiclass: Annotated[Literal["ovo", "ova"], Word] = "ovo"
     class_weight: Annotated[
@@ -163,18 +211,7 @@ class Job(SearchKeys):
     folds: Path | None = None
     groups: Text | None = None
 
-    backend: Annotated[Literal["auto", "local", "mpi", "dask", "slurm"], Word] = "auto"
-    workers: Count | None = None
-    memory: Size | None = None
-    scheduler: str | None = None
-    tls_ca: Path | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
-    interface: str | None = None
-    dashboard: Annotated[int, Field(ge=1, le=65535)] | None = None
-    slurm: SlurmKeys = SlurmKeys()
     max_time: Annotated[Positive, BeforeValidator(_seconds)] | None = None
-    out: Path
 
     @model_validator(mode="after")
     def _check_job(self) -> Self:
@@ -183,14 +220,24 @@ class Job(SearchKeys):
             raise InputError("cv and folds both set the folds; give one of them")
         if self.groups and validation.kind != "group":
             raise InputError("groups are used only by grouped folds; add --cv group:5")
-        if self.test and self.train_fraction:
-            raise InputError("test and train_fraction both set the test rows; give one of them")
+        if len(given := [key for key in _SPLITS if getattr(self, key)]) > 1:
+            raise InputError(f"{given[0]} and {given[1]} both set the test rows; give one of them")
+        if self.block_size and self.split != "blocks" and not self.spatial_folds:
+            raise InputError("block_size is used only by --split blocks and --cv spatial:5")
+        if self.split and (self.test or self.train_mask) and not self.spatial_folds:
+            raise InputError(f"{given[0]} and split both set the test rows; give one of them")
         if self.class_weight and not classifies(self.model):
             raise InputError(f"class_weight does not apply to {self.model}")
-        if self.scheduler and self.backend not in ("auto", "dask"):
-            raise InputError(f"scheduler applies to the dask backend, not to {self.backend}")
-        slurm.minutes(self.slurm.time)
         return self
+
+    @property
+    def spatial_folds(self) -> bool:
+        return parse_validation(self.cv or "5").kind == "spatial"
+
+    @property
+    def chosen_buffer(self) -> int:
+        """Between blocks or polygons."""
+        return 2 if self.buffer is None else self.buffer
 
 
 def _describe(error: Any, kind: type[Keys]) -> str:
@@ -235,15 +282,16 @@ def _read_job_file(path: Path) -> dict[str, Any]:
 
 
 # An option also displaces the job file's other ways of saying the same.
-_DISPLACES = {"cv": "folds", "folds": "cv", "test": "train_fraction", "train_fraction": "test"}
+_ALTERNATIVES = (("cv", "folds"), _SPLITS)
 _SPAN_KEYS = {"c": "log2c", "gamma": "log2g"}
 
 
 def load_job(path: Path | None, options: dict[str, Any]) -> Job:
     """Merge a job file with command-line options, which win."""
     keys = _read_job_file(path) if path else {}
-    for option in options.keys() & _DISPLACES:
-        keys.pop(_DISPLACES[option], None)
+    for alternatives in _ALTERNATIVES:
+        if options.keys() & alternatives:
+            keys = {key: value for key, value in keys.items() if key not in alternatives}
     ungrouped = "folds" in options or "group" not in str(options.get("cv", "group")).lower()
     if ungrouped and (groups := keys.pop("groups", None)) and not Path(str(groups)).is_file():
         options = {**options, "drop": [*_texts(options.get("drop", keys.get("drop", []))), groups]}
@@ -258,3 +306,11 @@ def load_job(path: Path | None, options: dict[str, Any]) -> Job:
     keys.setdefault("out", f"{Path(path or str(keys.get('train'))).stem}-results.h5")
     job: Job = validated(Job, keys)
     return job
+
+
+def load_worker_keys(path: Path | None, options: dict[str, Any]) -> WorkerKeys:
+    """Likewise, but only the keys for workers."""
+    keys = (_read_job_file(path) if path else {}) | {k: v for k, v in options.items() if v}
+    known = {key: value for key, value in keys.items() if key in WorkerKeys.model_fields}
+    workers: WorkerKeys = validated(WorkerKeys, known)
+    return workers

@@ -9,7 +9,7 @@ from hpsvm.search.space import Space, Value
 from hpsvm.store.results import Results, read_results
 from hpsvm.store.trials import Trials
 from hpsvm.tuning.inputs import Inputs
-from hpsvm.tuning.job import Job, validated
+from hpsvm.tuning.job import SCENE_KEYS, Job, validated
 from hpsvm.tuning.spaces import build_spaces, build_strategy
 from hpsvm.validation.metrics import METRICS
 
@@ -57,7 +57,8 @@ def _changes(results: Results, old: Job, job: Job, inputs: Inputs) -> list[str]:
     differing = [k for k, value in inputs.fingerprints.items() if results.fingerprints[k] != value]
     if changes or not differing:
         return changes
-    for key in ("cv", "train_fraction", "label", "drop"):  # These show up as changed data.
+    # These show up as changed data.
+    for key in ("cv", "train_fraction", "train_per_class", "label", "drop", *SCENE_KEYS):
         changes += changed(
             key, getattr(old, key) or "the default", getattr(job, key) or "the default"
         )

@@ -1,10 +1,9 @@
 """One run of a job: search, refit and test, saved as it goes."""
 
+import os
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,45 +11,24 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch
 from hpsvm.errors import Interrupted, RunError
 from hpsvm.fitted import Predictor
-from hpsvm.models import family_of, prediction
+from hpsvm.models import family_of
+from hpsvm.models.limits import need_of, size_cache
 from hpsvm.search import Strategy
-from hpsvm.store.claim import Claim
+from hpsvm.store.claim import Claim, check_not_input
 from hpsvm.store.results import Results, serialise
 from hpsvm.tuning import backends
-from hpsvm.tuning.application import check_not_input
-from hpsvm.tuning.coordinator import Coordinator, prediction_flops
+from hpsvm.tuning.coordinator import Coordinator
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.inputs import Inputs, load_inputs
 from hpsvm.tuning.job import Job
+from hpsvm.tuning.observer import Observer, Progress
 from hpsvm.tuning.resume import open_results
 from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of, setting_of
+from hpsvm.tuning.streaming import prediction_flops, stream
 from hpsvm.tuning.summary import findings, outline, search_warnings
 from hpsvm.validation.assessment import assess_classes, assess_values
 
-_SAVE_SECONDS, _REPORT_SECONDS = 2.0, 0.2
-
-
-@dataclass(frozen=True)
-class Progress:
-    phase: str  # "search", "refit" or "test"
-    done: float
-    total: float  # Trials in the search, where it may be a guess; otherwise tasks.
-    best: float | None
-
-
-class Observer(Protocol):
-    """The run's link to the user."""
-
-    started: float  # On time.monotonic().
-
-    def notice(self, message: str) -> None: ...
-
-    def begin(self, summary: dict[str, Any], progress_made: Callable[[], bool]) -> None:
-        """The work starts. From now on, only `check` may raise Interrupted."""
-
-    def check(self) -> None: ...
-
-    def progress(self, progress: Progress) -> None: ...
+_SAVE_SECONDS, _REPORT_SECONDS = float(os.environ.get("HPSVM_SAVE_SECONDS", 2)), 0.2
 
 
 class _OutOfTime(Exception):
@@ -72,7 +50,7 @@ class Run:
         self.earlier = results.summary
         self.phase, self.phase_started = "search", time.monotonic()
         self.seconds = dict.fromkeys(("search", "refit", "test"), 0.0)
-        self.warnings: list[str] = []
+        self.warnings, self.tested = list(inputs.warnings), 0
         self.test: dict[str, Any] | None = None
         self.search_finished = False
         self.saved = self.reported = -np.inf
@@ -133,8 +111,8 @@ class Run:
             )
         params = params_of(trials.points[best])
         if not results.predictor or results.fitted_params != params:
-            model = self.coordinator.fit(trials.points[best])
-            results.predictor = Predictor(model, self.inputs.scaling, self.inputs.schema)
+            model, inputs = self.coordinator.fit(trials.points[best]), self.inputs
+            results.predictor = Predictor(model, inputs.scaling, inputs.schema, inputs.recipe)
             results.fitted_params = params
         if not results.predictor.model.converged:
             self.warnings.append("the final fit did not converge; raise max_iter")
@@ -146,14 +124,17 @@ class Run:
         test, predictor = self.inputs.test, self.results.predictor
         if not test or not predictor:
             return
-        values = self.coordinator.apply(*prediction.ready(predictor, test.X))
+        binary, values = len(predictor.schema.classes) == 2, np.empty(len(test.y))
+        method = "outputs" if binary else "predict"
+        for _, rows, result in stream(self.dispatcher, predictor, [(0, test.X)], method):
+            values[rows], self.tested = result.ravel(), self.tested + len(result)
         names = predictor.schema.class_names
         if not test.classes:
             self.test = assess_values(test.y, values)
-        elif len(predictor.schema.classes) == 2:
+        elif binary:
             self.test = assess_classes(test.y, (values <= 0) * 1, test.classes, names, values)
         else:
-            self.test = assess_classes(test.y, values, test.classes, names)
+            self.test = assess_classes(test.y, values.astype(int), test.classes, names)
         self.test["origin"] = test.origin
 
     def _tick(self) -> None:
@@ -173,6 +154,8 @@ class Run:
         trials, coordinator = self.results.trials, self.coordinator
         best = trials.best()
         score = None if best is None else float(trials["fold_scores"][best].mean())
+        if self.phase == "test" and self.inputs.test:
+            return Progress("test", self.tested, len(self.inputs.test.y), score)
         if self.phase != "search":
             return Progress(self.phase, coordinator.tasks_done, coordinator.tasks_planned, score)
         shares = np.minimum((~np.isnan(trials["fold_scores"])).sum(axis=1) / trials["asked"], 1)
@@ -191,7 +174,7 @@ class Run:
         pace = (coordinator.measured_seconds + 0.1) / (coordinator.planned_seconds + 0.1)
         refit = pace * max(tasks[0].seconds, sum(task.seconds for task in tasks) / workers)
         # New workers form the distances again, which costs as much as predicting half the rows.
-        rows = len(problem.y) / 2 + (len(test.y) / workers if test else 0)
+        rows = (not problem.large) * len(problem.y) / 2 + (len(test.y) / workers if test else 0)
         if left < 0.5 + 3 * refit + rows * prediction_flops(*problem.X.shape) / 2e10:
             raise _OutOfTime
 
@@ -231,7 +214,7 @@ def run_job(
 ) -> dict[str, Any]:
     """Run a job to its end and return its summary. `ranks` is from `backends.join_ranks`."""
     job = job.model_copy(update={"out": job.out.resolve() if job.out.is_symlink() else job.out})
-    check_not_input(job.out, job.train, job.test, job.labels, job.folds)
+    check_not_input(job.out, job.train, job.test, job.labels, job.train_mask, job.folds)
     with ExitStack() as stack:
         claim = stack.enter_context(Claim(job.out))
         notices: list[str] = []  # Held back, so that bad input gets one line and no more.
@@ -241,14 +224,12 @@ def run_job(
         if finished:
             observer.notice(f"{job.out} already holds this job's results")
             return results.summary
-        if ranks:
-            backends.check_ranks(launch, job, inputs.problem, ranks)
-        executor = ranks or stack.enter_context(
-            backends.start_backend(job, inputs.problem, observer.notice)
-        )
+        need = need_of(inputs.problem)
+        executor = stack.enter_context(backends.workers(launch, job, need, ranks, observer.notice))
         for message in notices:
             observer.notice(message)
         if results.summary:
             observer.notice(f"carrying on from the {len(results.spare)} trials in {job.out}")
-        family_of(job.model).prepare()
+        family_of(job.model).prepare(inputs.problem)
+        size_cache(inputs.problem, job.memory, backends.memory_share(launch, job, executor))
         return Run(job, inputs, strategy, results, claim, observer).execute(executor)

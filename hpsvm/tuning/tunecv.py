@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from hpsvm.cluster.threads import ThreadExecutor
 from hpsvm.errors import InputError, RunError
 from hpsvm.models import family_of
 from hpsvm.models.estimators import Machines
-from hpsvm.models.limits import check_memory, worker_bytes
+from hpsvm.models.limits import need_of
 from hpsvm.models.problem import Problem, arrange
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import rounded
@@ -137,10 +138,13 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
             return DaskExecutor(self.client)
         cores, memory = resources.cores(), resources.memory_limit()
-        check_memory(problem, memory)
+        need = need_of(problem)
+        need.check(memory)
         wanted = self.n_jobs or 1
         wanted = wanted if wanted > 0 else cores + 1 + wanted
-        return ThreadExecutor(max(1, min(wanted, cores, memory // worker_bytes(problem))))
+        threads = max(1, min(wanted, cores, memory // need.size))
+        problem.spec = replace(problem.spec, cache=min(problem.spec.cache, memory // (2 * threads)))
+        return ThreadExecutor(threads)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         if not isinstance(self.estimator, Machines):
@@ -163,7 +167,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         problem = Problem(spec, arrange(spec, X, y, weights, roles))
         strategy = self._strategy(estimator, keys, problem)
         trials = Trials(len(roles), METRICS[spec.metric].sign)
-        family_of(spec.model).prepare()
+        family_of(spec.model).prepare(problem)
 
         with self._executor(problem) as executor:
             coordinator = Coordinator(problem, Dispatcher(executor, lambda: None), trials)

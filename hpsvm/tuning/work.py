@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpsvm.cluster import shared
-from hpsvm.fitted import Model
+from hpsvm.fitted import Model, Scaling
 from hpsvm.models import family_of, prediction
 from hpsvm.models.problem import Problem, Spec
 from hpsvm.models.scoring import FoldScores, reduce
@@ -38,11 +38,7 @@ def scores(key: str, spec: Spec, task: Task) -> FoldScores:
         return reduce(_problem(key, spec), task, accumulate({}, sums(key, spec, task)))
 
 
-def apply(key: str, outline: Model, rows: slice) -> np.ndarray:
-    """Predictions for some shared rows; for two classes, the one machine's outputs."""
-    arrays = shared.fetch(key)
-    changes: dict[str, Any] = {name: arrays[name] for name in MODEL_ARRAYS}
-    model, X = replace(outline, **changes), arrays["X"][rows]
-    return (
-        prediction.outputs(model, X)[:, 0] if len(model.bias) == 1 else prediction.predict(model, X)
-    )
+def apply(key: str, outline: Model, scaling: Scaling, method: str, X: np.ndarray) -> Any:
+    """A function of `prediction`, for the model whose arrays are shared."""
+    arrays: dict[str, Any] = shared.fetch(key)
+    return getattr(prediction, method)(*prediction.ready(replace(outline, **arrays), scaling, X))

@@ -20,26 +20,26 @@ MAX_FOLDS = 1000
 
 @dataclass(frozen=True)
 class Validation:
-    kind: str  # "kfold", "group", "holdout" or "loo"
+    kind: str  # "kfold", "group", "spatial", "holdout" or "loo"
     folds: int = 1
     repeats: int = 1
     fraction: float = 0.0
 
 
 def parse_validation(text: str) -> Validation:
-    """Read 5, 5x3 (three repeats), group:5, holdout:0.2 or loo."""
+    """Read 5, 5x3 (three repeats), group:5, spatial:5, holdout:0.2 or loo."""
     text = text.strip().lower()
     if text == "loo":
         return Validation("loo")
     if found := re.fullmatch(r"holdout(?::(0?\.\d*[1-9]\d*))?", text):
         return Validation("holdout", fraction=float(found[1] or 0.2))
-    if found := re.fullmatch(r"(group:)?(\d+)(?:x([1-9]\d*))?", text):
+    if found := re.fullmatch(r"(?:(group|spatial):)?(\d+)(?:x([1-9]\d*))?", text):
         folds, repeats = int(found[2]), int(found[3] or 1)
         if folds >= 2 and folds * repeats <= MAX_FOLDS:
-            return Validation("group" if found[1] else "kfold", folds, repeats)
+            return Validation(found[1] or "kfold", folds, repeats)
     raise InputError(
         f"cv is {text!r}: use a number of folds from 2 to {MAX_FOLDS}, "
-        "5x3 (repeated), group:5, holdout:0.2 or loo"
+        "5x3 (repeated), group:5, spatial:5, holdout:0.2 or loo"
     )
 
 
@@ -60,11 +60,13 @@ def make_roles(
 
     stratify = stratify and np.unique(y, return_counts=True)[1].max() >= folds
     kind = splitters.StratifiedKFold if stratify else splitters.KFold
-    if validation.kind == "group":
+    if validation.kind in ("group", "spatial"):
         if groups is None:
-            raise InputError(f"cv group:{folds} needs groups, one per training row")
+            lacking = "groups, one per training row" if validation.kind == "group" else "a scene"
+            raise InputError(f"cv {validation.kind}:{folds} needs {lacking}")
         if (count := len(np.unique(groups))) < folds:
-            raise InputError(f"cv asks for {folds} folds, but there are only {count} groups")
+            units = "groups" if validation.kind == "group" else "training blocks or polygons"
+            raise InputError(f"cv asks for {folds} folds, but there are only {count} {units}")
         kind = splitters.StratifiedGroupKFold if stratify else splitters.GroupKFold
     else:
         groups = None
@@ -103,10 +105,15 @@ def roles_from_numbers(numbers: np.ndarray) -> np.ndarray:
     return roles_of(splits, len(numbers))
 
 
+def draw_quotas(y: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
+    """A random mask with quotas[k] rows of class k, or all that it has."""
+    rng, chosen = np.random.default_rng(seed), np.zeros(len(y), bool)
+    for label, quota in enumerate(quotas):
+        chosen[rng.permutation(np.flatnonzero(y == label))[:quota]] = True
+    return chosen
+
+
 def draw_fraction(y: np.ndarray, fraction: float, seed: int) -> np.ndarray:
     """A random mask with that fraction of every class, and at least one row of each."""
-    rng, chosen = np.random.default_rng(seed), np.zeros(len(y), bool)
-    for label in np.unique(y):
-        rows = np.flatnonzero(y == label)
-        chosen[rng.permutation(rows)[: max(1, round(fraction * len(rows)))]] = True
-    return chosen
+    _, y, counts = np.unique(y, return_inverse=True, return_counts=True)
+    return draw_quotas(y, np.maximum(np.rint(fraction * counts), 1).astype(int), seed)

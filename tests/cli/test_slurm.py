@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import stat
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,12 +21,14 @@ from helpers import (
     TUNE,
     assert_same_results,
     call,
+    stand_in_for,
     started,
     summary_of,
     wait_until,
 )
 
-pytestmark = pytest.mark.usefixtures("slurm")
+# One at a time, since they share the sandbox's few CPUs.
+pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
 
 
 def state(job):
@@ -110,6 +113,16 @@ def test_the_array_over_seeds(pines_results):
     assert "of 2 runs" in call(*HPSVM, "show", "seed-0.h5", "seed-1.h5").stdout
 
 
+@pytest.mark.parametrize(("script", "last"), [("rome", "raw"), ("indian-pines", "processed")])
+def test_the_flagship_scripts(script, last):
+    name = f"{script}-{last}"
+    stand_in_for(name)
+    small = ["-N1", "--ntasks-per-node=1", f"--array={2 if script == 'rome' else 1}"]
+    with submitted("sbatch", *small, ROOT / f"slurm/{script}.sbatch") as job:
+        assert ended(job) == {"COMPLETED"}
+    assert summary_of(f"{name}-results.h5")["trials"] == 25
+
+
 def test_submit_keeps_odd_names_as_text(pines_results):
     out = 'it\'s a $(touch oops) 100%j #"run".h5'
     with submitted(*HPSVM, "submit", PINES, "--nodes=2", "--time=10", "--out", out) as job:
@@ -131,13 +144,19 @@ def test_a_submitted_job_requeues_itself_until_it_is_done(long_job):
     """The test sends the wall-time warning itself; benchmarks/cluster.py waits for Slurm's."""
     arguments, expected = long_job
     options = ["--time=10", "--tasks-per-node=2", "--mpi=pmi2", "--out=r.h5", "--overwrite"]
+
+    def hurried():
+        """Slurm makes a requeued job wait for two minutes, and may say so only after a while."""
+        subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], capture_output=True)
+        return state(job) != ["PENDING"]
+
     with submitted(*HPSVM, "submit", *arguments, *options) as job:
         for _ in range(2):
             before = summary_of("r.h5")["tasks"]
             wait_until(lambda before=before: summary_of("r.h5")["tasks"] > before)
             call("scancel", "--signal=USR1", job)
             wait_until(lambda: state(job) == ["PENDING"])
-            call("scontrol", "update", f"JobId={job}", "StartTime=now")
+            wait_until(hurried)
         assert ended(job) == {"COMPLETED"}
     assert summary_of("r.h5")["runs"] == 3
     assert_same_results("r.h5", expected)

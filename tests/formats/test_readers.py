@@ -1,12 +1,14 @@
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
 
 from hpsvm.errors import InputError
-from hpsvm.formats import read_rows_like, read_training_rows
-from hpsvm.formats.arrays import read_cube
+from hpsvm.formats import read_batches_like, read_rows_like, read_training_rows
 from hpsvm.formats.labels import class_numbers
 from hpsvm.formats.predictions import write_predictions
 
@@ -120,16 +122,44 @@ def test_labels_keep_their_first_spelling_and_sort_as_numbers():
     assert (numbers.tolist(), classes) == ([2, 1, 1, 0], ("-1", "+2", "10"))
 
 
-def test_scenes_in_each_format():
-    cube = np.arange(24).reshape(2, 3, 4)
-    np.save("c.npy", cube)
-    np.savez("c.npz", cube=cube, other=cube + 1, truth=cube[..., 0])
-    for name in ("c.npy", "c.npz:cube"):
-        np.testing.assert_array_equal(read_cube(Path(name)), cube)
-    with pytest.raises(InputError, match=r"choose one with c\.npz:NAME"):
-        read_cube(Path("c.npz"))
-    with pytest.raises(InputError, match="damaged"):
-        read_cube(saved("junk", "c.h5"))
+VALUES = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-9, 9)
+ROWS = st.lists(st.dictionaries(st.integers(0, 30), VALUES, min_size=1), min_size=1, max_size=20)
+
+
+@given(ROWS, st.integers(1, 200))
+def test_libsvm_rows_survive_any_chunking(rows, chunk):
+    lines = [" ".join([str(k), *(f"{i}:{v}" for i, v in r.items())]) for k, r in enumerate(rows)]
+    first = min(1, *map(min, rows))
+    expected = [[row.get(i, 0) for i in range(first, max(map(max, rows)) + 1)] for row in rows]
+    with mock.patch("hpsvm.formats.text.CHUNK", chunk):
+        data = read("\n".join(lines))
+        batches = list(read_batches_like(Path("t.csv"), data.schema, print))
+    assert data.X.tolist() == np.vstack(batches).tolist() == expected
+    assert data.lines.tolist() == [int(label) + 1 for label in data.labels]
+
+
+@given(st.text("12.e-+:# \tqidx", max_size=12))
+@settings(max_examples=400)
+def test_a_libsvm_line_is_read_as_python_reads_it_or_refused(tail):
+    words = [word for word in tail.partition("#")[0].split() if not word.startswith("qid:")]
+    try:
+        row = read(f"1 1:1\n1 1:1\n1 {tail}").X[2]
+    except InputError as error:
+        assert "line 3" in str(error)
+    else:
+        entries = {int(i): float(v) for i, v in (word.split(":") for word in words)}
+        assert row.tolist() == [entries.get(i + 1, 0) for i in range(len(row))]
+
+
+def test_a_long_table_is_read_in_batches_and_errors_keep_their_line():
+    schema = read(CLEAN).schema
+    text = "Survey\nb;note;a\n" + "".join(f'{k},5;"two\nlines";{-k}\n' for k in range(300))
+    with mock.patch("hpsvm.formats.text.CHUNK", 1000):
+        batches = list(read_batches_like(saved(text), schema, print))
+        with pytest.raises(InputError, match="line 603: column 'a' holds 'x'"):
+            list(read_batches_like(saved(text + "1;;x"), schema, print))
+    assert len(batches) > 2
+    assert np.vstack(batches).tolist() == [[-k, k + 0.5] for k in range(300)]
 
 
 def test_labels_stay_text_in_a_spreadsheet():

@@ -40,10 +40,11 @@ def test_svc_equals_libsvm(kernel, classes):
     ours, theirs = (kind(**params).fit(X, y, weights) for kind in (SVC, svm.SVC))
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-3)
     np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
-    np.testing.assert_array_equal(ours.support_, theirs.support_)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-3)
-    if kernel == "linear":
+    if kernel == "linear":  # Its kernel is singular, so the multipliers are not unique.
         np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-3)
+    else:
+        np.testing.assert_array_equal(ours.support_, theirs.support_)
 
 
 def test_default_gamma_and_balanced_weights_on_a_real_scene():

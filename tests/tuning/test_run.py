@@ -13,7 +13,9 @@ from helpers import (
     PINES,
     Listener,
     blobs,
+    predict_in_process,
     run_in_process,
+    stand_in_for,
     summary_of,
     trials_of,
     wave,
@@ -25,7 +27,6 @@ from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from hpsvm.errors import InputError
-from hpsvm.tuning.application import predict_file
 
 SMALL = {"search": "grid", "log2c": "-1,5,3", "log2g": "-5,-1,2"}
 
@@ -48,7 +49,7 @@ def test_the_main_job(pines_results):
 
 
 def test_a_scene_becomes_a_map(pines_results):
-    predict_file(pines_results, DATA / "indian-pines.h5", Path("map.npy"), print)
+    predict_in_process(pines_results, DATA / "indian-pines.h5", "map.npy")
     with h5py.File(DATA / "indian-pines.h5") as file:
         truth = file["ground_truth"][:]
     assert 0.8 < np.mean((np.load("map.npy") == truth)[truth > 0]) < 0.86
@@ -86,7 +87,7 @@ def test_a_table_job_equals_the_same_steps_in_scikit_learn(scale, scaler):
         .fit(X[:150], numbers[:150])
         .predict(X[150:])
     ]
-    predict_file(Path("r.h5"), Path("b.csv"), Path("p.txt"), print)
+    predict_in_process("r.h5", "b.csv", "p.txt")
     assert Path("p.txt").read_text().splitlines() == expected.tolist()
     test = summary["test"]
     assert test["confusion"]["counts"] == confusion_matrix(y[150:], expected).tolist()
@@ -117,6 +118,22 @@ def test_features_unseen_in_training_count_as_in_libsvm(extra_data):
 )
 def test_the_example_jobs(job, key, low, high):
     assert low <= run_in_process(JOBS / f"{job}.toml")["test"][key] <= high
+
+
+@pytest.mark.parametrize(
+    "name", ["rome-all", "rome-panch", "rome-raw", "indian-pines-raw", "indian-pines-processed"]
+)
+def test_the_flagship_jobs_run_and_say_where_to_get_their_files(name):
+    job = stand_in_for(name)
+    summary = run_in_process(job)
+    assert (summary["trials"], summary["scale"], summary["cv"]) == (25, "minmax", "10")
+    assert summary["test"]["accuracy"] > 0.6
+    (test,) = Path("data").glob("*/*_test.el")
+    test.unlink()
+    with pytest.raises(
+        InputError, match=f"{test.name} is missing.*handle 11304/.* {test.parent.resolve()}$"
+    ):
+        run_in_process(job)
 
 
 @pytest.mark.parametrize("search", ["auto", "grid", "csa", "ds", "simplex"])

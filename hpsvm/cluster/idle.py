@@ -1,0 +1,28 @@
+"""How many threads the task that runs in this thread may use.
+
+Each executor lends its tasks the cores that are idle on their worker, so the last long fit of a
+job gets them all.
+"""
+
+import threading
+from collections.abc import Callable
+
+from threadpoolctl import threadpool_info
+
+from hpsvm.cluster import resources
+
+_local = threading.local()
+
+
+def lend(cores: int, running: Callable[[], int]) -> None:
+    """Tasks in this thread share `cores` with the others that are `running`."""
+    _local.threads = lambda: max(cores // max(running(), 1), 1)
+
+
+def threads() -> Callable[[], int]:
+    """A function that gives the count of the moment. Outside executors, it follows BLAS's limit."""
+    if hasattr(_local, "threads"):
+        lent: Callable[[], int] = _local.threads
+        return lent
+    limit = min([resources.cores(), *(pool["num_threads"] for pool in threadpool_info())])
+    return lambda: limit

@@ -1,0 +1,64 @@
+"""Labelled shapes from a shapefile (zipped or not), a GeoPackage or GeoJSON."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpsvm.errors import InputError, extra
+from hpsvm.formats.cells import MISSING
+from hpsvm.formats.paths import check_readable, locate
+
+_SUFFIXES = (".shp", ".zip", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb")
+
+
+@dataclass(frozen=True)
+class Polygons:
+    source: str
+    crs: str | None
+    shapes: list[Any]  # Shapely's; None where a record has none.
+    fields: dict[str, Any]
+
+    def labels(self, wanted: str | None) -> list[str]:
+        """Each shape's label, or empty text. With only one field, it needs no naming."""
+        names = list(self.fields)
+        if wanted is not None:
+            alike = [name for name in names if name.casefold() == wanted.strip().casefold()]
+            names = [wanted] if wanted in names else alike
+        if len(names) != 1:
+            fault = "needs --label FIELD" if wanted is None else f"has no field {wanted!r}"
+            listed = ", ".join(self.fields) or "none"
+            raise InputError(f"{self.source} {fault}; its fields are {listed}")
+        # A field of whole numbers is read as floats if some are missing.
+        values = self.fields[names[0]].tolist()
+        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+        texts = ["" if value is None else str(value).strip() for value in values]
+        return ["" if text.lower() in MISSING else text for text in texts]
+
+
+def holds_polygons(path: Path) -> bool:
+    return locate(path)[0].suffix.lower() in _SUFFIXES
+
+
+def read_polygons(path: Path) -> Polygons:
+    """`FILE:LAYER` picks a layer."""
+    pyogrio, shapely, (file, layer) = extra("pyogrio"), extra("shapely"), locate(path)
+    check_readable(file)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Such as that heights are dropped.
+            layers = [name for name, kind in pyogrio.list_layers(file.absolute()) if kind]
+            if layer not in layers and (layer or len(layers) != 1):
+                raise InputError(
+                    f"{file} has the layers {', '.join(layers) or 'none'}; "
+                    f"choose one with {file.name}:LAYER"
+                )
+            about, _, shapes, columns = pyogrio.raw.read(
+                file.absolute(), layer=layer or layers[0], force_2d=True
+            )
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise InputError(f"cannot read {file} as polygons: {error}") from None
+    shapes = [each or None for each in shapely.from_wkb(shapes, on_invalid="ignore")]
+    return Polygons(
+        str(path), about["crs"], shapes, dict(zip(about["fields"], columns, strict=True))
+    )

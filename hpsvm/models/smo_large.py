@@ -1,0 +1,143 @@
+"""The SMO family's tasks for a problem whose distances no worker could hold.
+
+A task forms only the kernel rows that its own machines need. Its class pairs are neighbours in
+`Problem.tour`, so they have few classes among them, whose held-out kernel they share.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from hpsvm.cluster import idle
+from hpsvm.models.assembly import first_of_paths, fit_sums
+from hpsvm.models.problem import Problem
+from hpsvm.models.scoring import NarrowTally
+from hpsvm.models.tasks import Task, TaskSums
+from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
+from hpsvm.solvers.decomposition import solve_large_path
+from hpsvm.solvers.forms import Form, form_of
+from hpsvm.solvers.lanes import WIDTH, padded
+from hpsvm.solvers.path import Path, Solutions
+from hpsvm.solvers.products import Columns, columns_of, expansions, points_of
+from hpsvm.solvers.working_set import new_room
+
+_HELD_AT_A_TIME = 256
+_SOLVER_BYTES = 30_000_000
+
+
+class _Layout(NamedTuple):
+    """All rows in tiles. Each class starts a tile, so a pair's columns need no copying."""
+
+    points: np.ndarray
+    tiles: np.ndarray
+    rows: np.ndarray  # (tiles, WIDTH)
+    real: np.ndarray  # (tiles, WIDTH): false for padding.
+    starts: np.ndarray  # Each class's first tile, and the end.
+
+
+def _lay_out(problem: Problem, centred: bool) -> _Layout:
+    X = problem.X.view()
+    X.flags.writeable = False  # As on workers: numba compiles anew for each kind of array.
+    points = points_of(X, X.mean(axis=0) * centred)
+    ends = problem.class_starts(problem.train(None)) if problem.classes else np.array([0, len(X)])
+    sizes = np.array([padded(size) for size in np.diff(ends)])
+    places = np.concatenate([start + np.arange(n) for start, n in zip(ends, sizes, strict=False)])
+    real = places < np.repeat(ends[1:], sizes)
+    tiles, _, rows = columns_of(points, np.where(real, places, 0))
+    starts = np.cumsum([0, *sizes // WIDTH])
+    return _Layout(points, tiles, rows.reshape(-1, WIDTH), real.reshape(-1, WIDTH), starts)
+
+
+class _Bench:
+    """What one task at a time works with. Its cache serves the next, which is often a new fold."""
+
+    def __init__(self, problem: Problem) -> None:
+        # Beyond the machines' whole kernels, a larger ring would only take up memory.
+        widths = problem.machine_sizes(None) + WIDTH * max(problem.classes, 1)
+        useful = 6 * int((widths.astype(float) ** 2).sum())
+        self.ring = new_ring(min(problem.spec.cache, useful), padded(int(widths.max())))
+        self.room = new_room()
+        self.kernel: object = None
+        self.written_at: dict[int, np.ndarray] = {}
+
+
+@contextmanager
+def _bench(problem: Problem, task: Task) -> Iterator[_Bench]:
+    free: list[_Bench] = problem.derived("benches", list)
+    try:
+        bench = free.pop()
+    except IndexError:
+        bench = _Bench(problem)
+    if bench.kernel != task.setting.kernel:
+        bench.kernel, bench.written_at = task.setting.kernel, {}
+    yield bench
+    free.append(bench)  # Not after an error, which may have left rows half written.
+
+
+def bytes_needed(problem: Problem) -> int:
+    """With the smallest cache: its rows, where they are, the held-out kernel and the solutions."""
+    sizes = problem.machine_sizes(None)
+    remembered = sizes.sum() if problem.scheme == "ovo" else sizes[0]
+    held = 4 * _HELD_AT_A_TIME * len(problem.y)
+    return int((4 * FEWEST_ROWS + 500) * sizes.max() + 8 * remembered + held + _SOLVER_BYTES)
+
+
+def _solutions(
+    problem: Problem, task: Task, layout: _Layout, form: Form, path: Path
+) -> Iterator[tuple[int, np.ndarray, Solutions]]:
+    weights = np.zeros(len(problem.y))
+    train = problem.train(task.folds[0] if task.folds else None)
+    weights[train] = problem.weights[train]
+    bounds, starts = weights[layout.rows] * layout.real, layout.starts
+    threads = cache(idle.threads)
+    with _bench(problem, task) as bench:
+        for machine in problem.tour[task.machines]:
+            p, q = problem.machines[machine]
+            spans = [(0, starts[-1])] if q < 0 else [starts[p : p + 2], starts[q : q + 2]]
+            numbers = np.concatenate([np.arange(*span) for span in spans])
+            rows = layout.rows[numbers].ravel()
+            kernel = uncached(form, layout.points, Columns(layout.tiles, numbers, rows), bench.ring)
+            known = bench.written_at.setdefault(machine if q >= 0 else -1, kernel.written_at)
+            yield (
+                machine,
+                rows,
+                solve_large_path(
+                    kernel._replace(written_at=known),
+                    bench.room,
+                    problem.targets(machine, rows),
+                    bounds[numbers].ravel(),
+                    path,
+                    lambda: threads()(),
+                ),
+            )
+
+
+def run(problem: Problem, task: Task, path_for: Callable[[Form], Path]) -> TaskSums:
+    """A task here has one fold at most."""
+    kernel = task.setting.kernel
+    centred = kernel.name in ("rbf", "linear")
+    layout = problem.derived(("layout", centred), lambda: _lay_out(problem, centred))
+    form = form_of(kernel, layout.points[:, :-1])
+    solutions = _solutions(problem, task, layout, form, path_for(form))
+    if not task.folds:
+        return fit_sums(problem, kernel, first_of_paths(solutions))
+
+    tally, terms = NarrowTally(problem, task), []
+    support = np.zeros((len(task.Cs), 1, len(problem.y)), bool)
+    for _, rows, solved in solutions:
+        c, column = np.nonzero(solved.alpha)
+        counts = np.bincount(c, minlength=len(task.Cs))
+        terms.append((counts, rows[column], solved.alpha[c, column], solved.bias))
+        support[c, 0, rows[column]] = True
+        tally.unconverged[:, 0] += ~solved.converged
+    counts, rows, coef, biases = map(np.concatenate, zip(*terms, strict=True))
+    used, held = support.any(axis=(0, 1)), problem.held(task.folds[0])
+    sums = np.flatnonzero(used), np.r_[0, np.cumsum(counts)], (np.cumsum(used) - 1)[rows], coef
+    for start in range(0, len(held), _HELD_AT_A_TIME):
+        some = held[start : start + _HELD_AT_A_TIME]
+        outputs = expansions(form, layout.points, *sums, some)[:, : len(some)] + biases[:, None]
+        tally.add(slice(start, start + len(some)), outputs.reshape(-1, len(task.Cs), len(some)))
+    return {**tally.sums(), "support": np.packbits(support, axis=2)}

@@ -1,0 +1,141 @@
+"""A path of C for a machine whose kernel is never formed whole.
+
+Each round optimises a working set, and then passes the change on to every row's residual, which
+is where the time goes. A machine of a few thousand rows is solved in one compiled call. A larger
+one is steered from Python, which shrinks it and divides that pass among threads.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count, pairwise
+
+import numpy as np
+
+from hpsvm.solvers.cache import Rows, apply, batch_size, reserve, uncached
+from hpsvm.solvers.lanes import compiled
+from hpsvm.solvers.path import Path, Solutions, new_solutions, record, widen
+from hpsvm.solvers.products import columns_of
+from hpsvm.solvers.smo import ALPHA, movable, new_state
+from hpsvm.solvers.working_set import CAPACITY, WorkingSet, improve, new_working_set
+
+STEERED = 6000  # Columns.
+_SHRINK_EVERY, _SHRINK_TO = 8, 0.6
+_LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
+
+
+@compiled
+def _budget(path: Path, width: int) -> int:
+    """A step within a working set counts as that set's share of a step on all rows."""
+    return int(min(path.max_iter * max(width / CAPACITY, 1.0), 2.0**62))
+
+
+@compiled
+def _settle(kernel: Rows, work: WorkingSet, state: np.ndarray, path: Path) -> tuple[int, bool]:
+    size, span = batch_size(kernel), (np.int64(0), len(kernel.columns.numbers))
+    steps, budget = 0, _budget(path, state.shape[1])
+    while True:
+        changed, factors, taken, gap = improve(
+            kernel, work, state, path.epsilon, path.tol, budget - steps
+        )
+        if not taken:
+            return steps, gap < path.tol
+        steps += taken
+        for a in range(0, len(changed), size):
+            apply(
+                kernel, reserve(kernel, changed[a : a + size]), factors[a : a + size], span, state
+            )
+
+
+@compiled
+def _compiled_path(
+    kernel: Rows, room: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path
+) -> Solutions:
+    state, work = new_state(len(y)), new_working_set(kernel, room)
+    found = new_solutions(len(path.Cs), len(y), np.int64(0))
+    for c in range(len(path.Cs)):
+        if widen(state, y, weights, path, found, c):
+            found.steps[c], found.converged[c] = _settle(kernel, work, state, path)
+        record(state, path, found, c)
+    return found
+
+
+class _Steering:
+    def __init__(self, room: np.ndarray, epsilon: float, threads: Callable[[], int]) -> None:
+        self.room, self.epsilon, self.threads = room, epsilon, threads
+        self.pool = ThreadPoolExecutor(1024)  # It starts only as many as are used.
+
+    def pass_on(
+        self, kernel: Rows, changed: np.ndarray, factors: np.ndarray, state: np.ndarray
+    ) -> None:
+        size, tiles = batch_size(kernel), len(kernel.columns.numbers)
+        for a in range(0, len(changed), size):
+            batch = reserve(kernel, changed[a : a + size])
+            work = (len(batch.offsets) + 3 * len(batch.missing)) * state.shape[1]
+            parts = max(min(self.threads(), work // _LEAST_PER_THREAD), 1)
+            own, *spans = pairwise(tiles * k // parts for k in range(parts + 1))
+            over = partial(apply, kernel, batch, factors[a : a + size])
+            helpers = [self.pool.submit(over, span, state) for span in spans]
+            over(own, state)
+            for helper in helpers:
+                helper.result()
+
+    def settle(self, kernel: Rows, state: np.ndarray, tol: float, budget: int) -> tuple[int, bool]:
+        """Optimise `state` in place. Only a round on all its rows can declare convergence."""
+        steps, work = 0, new_working_set(kernel, self.room)
+        for number in count(1):
+            changed, factors, taken, gap = improve(
+                kernel, work, state, self.epsilon, tol, budget - steps
+            )
+            if not taken:
+                break
+            steps += taken
+            self.pass_on(kernel, changed, factors, state)
+            if number % _SHRINK_EVERY == 0 and state.shape[1] > 2 * CAPACITY:
+                active = movable(state, self.epsilon)
+                if 0 < len(active) < _SHRINK_TO * state.shape[1]:
+                    goal = max(tol, gap / 30)  # Rows left out on a rough answer soon matter again.
+                    steps += self.shrunken(kernel, state, active, goal, budget - steps)
+                    work = new_working_set(kernel, self.room)
+        return steps, gap < tol
+
+    def shrunken(
+        self, kernel: Rows, state: np.ndarray, active: np.ndarray, tol: float, budget: int
+    ) -> int:
+        """Optimise the `active` rows alone, with kernel rows that span only them."""
+        columns = columns_of(kernel.points, kernel.columns.rows[active])
+        part = new_state(len(columns.rows))
+        part[:, : len(active)] = state[:, active]
+        narrow = uncached(kernel.form, kernel.points, columns, kernel.ring)
+        steps = self.settle(narrow, part, tol, budget)[0]
+        factors = state[ALPHA, active] - part[ALPHA, : len(active)]
+        state[ALPHA, active] = part[ALPHA, : len(active)]
+        self.pass_on(kernel, active[factors != 0], factors[factors != 0], state)
+        return steps
+
+
+def solve_large_path(
+    kernel: Rows,
+    room: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    path: Path,
+    threads: Callable[[], int],
+) -> Solutions:
+    """As `solve_path`. A column of weight 0 takes no part, so folds can share the cached rows.
+
+    `threads` is asked again and again how many may be used. The answer changes no result.
+    """
+    if len(y) <= STEERED:
+        found: Solutions = _compiled_path(kernel, room, y, weights, path)
+        return found
+    state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y), 0)
+    steering, budget = _Steering(room, path.epsilon, threads), _budget(path, len(y))
+    with steering.pool:
+        for c in range(len(path.Cs)):
+            if widen(state, y, weights, path, found, c):
+                found.steps[c], found.converged[c] = steering.settle(
+                    kernel, state, path.tol, budget
+                )
+            record(state, path, found, c)
+    return found

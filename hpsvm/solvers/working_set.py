@@ -1,0 +1,171 @@
+"""One round of decomposition: admit the worst violators to a working set, and run SMO on it.
+
+The set lasts from round to round, and from one C to the next, so only its newcomers need kernel
+values. It grows until it holds all rows that matter, or is full and lets its oldest members go.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpsvm.solvers.cache import Rows
+from hpsvm.solvers.lanes import WIDTH, carve, compiled, padded
+from hpsvm.solvers.products import Columns, fill_rows, place
+from hpsvm.solvers.smo import ALPHA, BLOCKED, LOWER, UPPER, new_state, rates, solve
+
+CAPACITY = 1024
+_BINS = 256
+
+
+class WorkingSet(NamedTuple):
+    members: np.ndarray  # The column in each seat.
+    inside: np.ndarray  # Per column.
+    tiles: np.ndarray
+    block: np.ndarray  # The kernel among the seats.
+    counters: np.ndarray  # Seats taken, and the next one to be vacated.
+
+
+class Round(NamedTuple):
+    changed: np.ndarray  # Columns whose multipliers moved. The residual does not know yet.
+    factors: np.ndarray  # Old multiplier less new.
+    steps: int
+    gap: float  # The violation of optimality before the round.
+
+
+def new_room() -> np.ndarray:
+    """Room for the block of one working set at a time. What is left in it stays finite."""
+    return np.zeros(CAPACITY * (CAPACITY + WIDTH) + WIDTH, np.float32)
+
+
+@compiled
+def new_working_set(kernel: Rows, room: np.ndarray) -> WorkingSet:
+    width, length = len(kernel.written_at), kernel.columns.tiles.shape[1]
+    seats = min(width, CAPACITY)
+    return WorkingSet(
+        np.empty(seats, np.int64),
+        np.zeros(width, np.bool_),
+        carve(np.zeros(seats // WIDTH * length + WIDTH), seats // WIDTH, length),
+        carve(room, seats, seats + WIDTH),  # A stride of 2^k would thrash the processor's cache.
+        np.zeros(2, np.int64),
+    )
+
+
+@compiled
+def _admit(
+    urges: np.ndarray, floor: float, most: int, inside: np.ndarray, chosen: np.ndarray, count: int
+) -> tuple[int, bool]:
+    """Append to `chosen` the outsiders of about the largest urges above `floor`.
+
+    Returns the new count, and whether any had to stay outside.
+    """
+    candidates, found, first = np.empty(len(urges), np.int64), 0, 0
+    for t in range(len(urges)):
+        candidates[found] = t
+        found += (urges[t] > floor) & (not inside[t])
+    if not found:
+        return count, False
+    low = urges[candidates[0]]
+    for k in range(found):
+        low = min(low, urges[candidates[k]])
+        first = k if urges[candidates[k]] > urges[candidates[first]] else first
+    high = urges[candidates[first]]
+    scale, sizes = (_BINS - 1) / max(high - low, 1e-300), np.zeros(_BINS, np.int64)
+    for k in range(found):
+        sizes[int((high - urges[candidates[k]]) * scale)] += 1
+    last, spare = 0, most
+    while last < _BINS - 1 and sizes[last] < spare:
+        last, spare = last + 1, spare - sizes[last]
+
+    # The last bin is sampled evenly, since neighbouring rows tend to be alike. The worst violator
+    # is always taken: convergence rests on it.
+    credit = 0
+    for k in range(found):
+        t = candidates[k]
+        level = int((high - urges[t]) * scale)
+        credit += spare * (level == last)
+        due = level == last and credit >= sizes[last]
+        credit -= sizes[last] * due
+        if level < last or due or k == first:
+            chosen[count], inside[t], count = t, True, count + 1
+    return count, found > most
+
+
+@compiled
+def _seat(kernel: Rows, work: WorkingSet, newcomers: np.ndarray, standing: np.ndarray) -> None:
+    """Seat the newcomers and compute their kernel. Members of standing 0 yield first, then 1."""
+    members, block, (taken, cursor) = work.members, work.block, work.counters
+    seats, rows = np.empty(len(newcomers), np.int64), np.empty(len(newcomers), np.int64)
+    looked = 0
+    for a in range(len(newcomers)):
+        if taken < len(members):
+            seat, taken = taken, taken + 1
+        else:
+            while standing[(cursor + looked) % taken] > looked // taken:
+                looked += 1
+            seat = (cursor + looked) % taken
+            work.inside[members[seat]] = False
+        members[seat], standing[seat] = newcomers[a], 2
+        seats[a], rows[a] = seat, kernel.columns.rows[newcomers[a]]
+        place(kernel.points[rows[a]], work.tiles, seat)
+    work.counters[0], work.counters[1] = taken, (cursor + looked) % taken
+
+    span = (np.int64(0), padded(taken) // WIDTH)
+    columns, values = Columns(work.tiles, np.arange(span[1]), members), block.reshape(1, -1)
+    fill_rows(kernel.form, kernel.points, rows, columns, span, values, seats * block.shape[1])
+    for other in range(taken):
+        for seat in seats:
+            block[other, np.uint64(seat)] = block[np.uint64(seat), other]
+
+
+@compiled
+def improve(
+    kernel: Rows, work: WorkingSet, state: np.ndarray, epsilon: float, tol: float, budget: int
+) -> Round:
+    """Take at most `budget` steps, and none if the gap is below `tol`."""
+    width, taken, members = state.shape[1], work.counters[0], work.members
+    gains: np.ndarray = np.empty(width)  # Of raising a multiplier,
+    savings: np.ndarray = np.empty(width)  # and of lowering it.
+    top = bottom = -BLOCKED
+    for t in range(width):
+        gain, loss = rates(state, t, epsilon)
+        gains[t], savings[t] = gain, -loss
+        top, bottom = max(top, gain), max(bottom, -loss)
+    gap = top + bottom
+    if gap < tol or budget <= 0:
+        return Round(np.empty(0, np.int64), np.empty(0), 0, gap)
+
+    # An outsider matters if it violates more than every member does.
+    inner_top = inner_bottom = -BLOCKED / 2
+    support = 0
+    for t in members[:taken]:
+        inner_top, inner_bottom = max(inner_top, gains[t]), max(inner_bottom, savings[t])
+        support += state[ALPHA, t] != 0
+    standing = np.full(len(members), 2)
+    for seat in range(taken):
+        t = members[seat]
+        if gains[t] < inner_top and savings[t] < inner_bottom:
+            standing[seat] = state[LOWER, t] < state[ALPHA, t] < state[UPPER, t]
+            standing[seat] &= state[ALPHA, t] != 0
+    most = min(max(support // 2, 24), CAPACITY // 4)
+    chosen, slack = np.empty(2 * most + 2, np.int64), max(inner_top + inner_bottom, 0.0) / 2
+    count, over = _admit(gains, inner_top - slack, most, work.inside, chosen, np.int64(0))
+    count, under = _admit(savings, inner_bottom - slack, most, work.inside, chosen, count)
+    if count:
+        _seat(kernel, work, chosen[:count], standing)
+
+    taken = work.counters[0]
+    part = new_state(padded(taken))
+    for field in range(4):
+        for seat in range(taken):
+            part[field, seat] = state[field, members[seat]]
+    # While violators wait outside, a precise answer would be wasted.
+    inner_tol = max(tol, gap / 10) if over or under else tol
+    steps = solve(work.block[:taken], part, epsilon, inner_tol, min(budget, 100 * taken))[0]
+
+    changed, factors, count = np.empty(taken, np.int64), np.empty(taken), 0
+    for seat in range(taken):
+        t = members[seat]
+        changed[count], factors[count] = t, state[ALPHA, t] - part[ALPHA, seat]
+        count += factors[count] != 0
+        state[ALPHA, t] = part[ALPHA, seat]
+    return Round(changed[:count], factors[:count], max(steps, 1), gap)

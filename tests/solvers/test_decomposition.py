@@ -1,0 +1,106 @@
+"""The solver for large problems, against the optimality conditions, LIBSVM and the dense one."""
+
+import numpy as np
+import pytest
+from helpers import blobs, run_in_process, summary_of, trials_of, wave, write_table
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn import svm
+
+from hpsvm import SVC, SVR, TuneCV
+from hpsvm.fitted import Kernel
+from hpsvm.solvers import decomposition
+from hpsvm.solvers.cache import new_ring, uncached
+from hpsvm.solvers.forms import form_of
+from hpsvm.solvers.path import Path
+from hpsvm.solvers.products import columns_of, points_of
+from hpsvm.solvers.working_set import new_room
+
+
+def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1):
+    points = points_of(X, X.mean(axis=0))
+    columns = columns_of(points, np.arange(len(X)))
+    ring, padding = new_ring(cache, len(columns.rows)), (0, len(columns.rows) - len(X))
+    kernel = uncached(form_of(Kernel("rbf", gamma), X), points, columns, ring)
+    path = Path(np.array(Cs, float), epsilon, 1e-3, 10**7, epsilon > 0, 1e9)
+    y, weights = np.pad(y, padding, constant_values=1), np.pad(weights, padding)
+    return decomposition.solve_large_path(kernel, new_room(), y, weights, path, lambda: threads)
+
+
+def assert_optimal(X, y, weights, gamma, Cs, epsilon, solved):
+    assert solved.converged.all()
+    for C, alpha, bias in zip(Cs, solved.alpha[:, : len(y)], solved.bias, strict=True):
+        bounds, used = C * weights, alpha != 0
+        lower, upper = -bounds * ((epsilon > 0) | (y < 0)), bounds * ((epsilon > 0) | (y > 0))
+        assert (lower <= alpha).all() and (alpha <= upper).all()
+        assert abs(alpha.sum()) < 1e-8 * C
+        residual = y - np.exp(-gamma * cdist(X, X[used], "sqeuclidean")) @ alpha[used] - bias
+        slack = 1e-3 + 2e-7 * np.linalg.norm(alpha)  # The kernel is rounded to single precision.
+        assert ((residual - np.where(alpha < 0, -epsilon, epsilon))[alpha < upper] < slack).all()
+        assert ((residual - np.where(alpha > 0, epsilon, -epsilon))[alpha > lower] > -slack).all()
+
+
+@given(st.integers(0, 999), st.integers(2, 1500), st.integers(-6, 3), st.booleans())
+def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 9, (n, 4)).astype(float)  # Some rows repeat, with contradicting targets.
+    y = rng.normal(size=n) if regression else np.r_[1.0, -1, rng.choice([-1, 1], n - 2)]
+    weights = rng.uniform(0.2, 3, n) * np.r_[1, 1, rng.random(n - 2) < 0.9]
+    problem = X, y, weights, 2.0**log_gamma, [0.1, 1, 10], 0.2 * regression
+    assert_optimal(*problem, solve(*problem))
+
+
+def test_neither_the_cache_nor_the_threads_change_a_bit():
+    X, y = blobs(decomposition.STEERED + 1000, 2)
+    problem = X, 2.0 * y - 1, np.ones(len(y)), 1.0, [1, 30], 0.0
+    lean, ample = solve(*problem), solve(*problem, cache=10**9, threads=3)
+    assert_optimal(*problem, lean)
+    np.testing.assert_array_equal(lean.alpha, ample.alpha)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+def test_a_large_fit_equals_libsvm(kernel):
+    X, y = blobs(10_500, 3, seed=1)
+    X += 2 * np.eye(4)[y]
+    params = {"kernel": kernel, "gamma": 0.01, "coef0": 0.2, "tol": 1e-4, "class_weight": {0: 2}}
+    ours, theirs = (k(**params, decision_function_shape="ovo").fit(X, y) for k in (SVC, svm.SVC))
+    np.testing.assert_allclose(*(m.decision_function(X[:500]) for m in (ours, theirs)), atol=5e-3)
+
+
+def test_a_large_regression_equals_libsvm():
+    X, y = wave(10_500)
+    ours, theirs = (kind(epsilon=0.4, tol=1e-4).fit(X, y) for kind in (SVR, svm.SVR))
+    np.testing.assert_allclose(ours.predict(X[:500]), theirs.predict(X[:500]), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "scoring"),
+    [
+        (SVC(), "accuracy"),
+        (SVC(), "roc_auc"),
+        (SVC(multiclass="ova"), "f1_macro"),
+        (SVR(), "mse"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_both_solvers_give_the_same_trials(estimator, scoring, monkeypatch):
+    X, y = wave(1500) if scoring == "mse" else blobs(1500, 7)
+    y[0] = 7  # For classes, one that a fold lacks.
+    grid = {"C": [0.1, 1, 10], "gamma": [0.05, 0.3]}
+    search = TuneCV(estimator.set_params(tol=1e-6), grid, cv=3, scoring=scoring, n_jobs=2)
+    dense, answers = search.fit(X, y).cv_results_, search.predict(X)
+    monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
+    large = search.fit(X, y).cv_results_
+    np.testing.assert_allclose(large["mean_test_score"], dense["mean_test_score"], atol=1e-5)
+    np.testing.assert_allclose(search.predict(X), answers, atol=1e-3)
+
+
+def test_a_small_memory_chooses_the_leaner_solver():
+    keys = {"train": write_table("t.csv", *blobs(4500, 5)), "search": "grid", "tol": 1e-6}
+    keys |= {"log2c": "0,2,2", "log2g": -3, "cv": "2"}
+    run_in_process(**keys, out="dense.h5")
+    run_in_process(**keys, memory="60MB")
+    assert summary_of("r.h5")["tasks"] != summary_of("dense.h5")["tasks"]
+    for name in ("fold_scores", "fold_losses", "fold_support"):
+        np.testing.assert_allclose(trials_of("r.h5")[name], trials_of("dense.h5")[name], 1e-3)

@@ -103,9 +103,9 @@ def wall_time():
         ]
         job = subprocess.check_output(command, cwd=folder, text=True).split()[-1]
         while state := slurm("squeue", "-h", "-j", job, "-o", "%r"):
+            time.sleep(2)  # Slurm refuses a new start within the second of the last one's end.
             if state == "BeginTime":
                 slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
-            time.sleep(2)
         summary = read_summary(Path(folder, "r.h5"))
     figure = f"{summary['status']} after {summary['runs']} slots"
     met = summary["status"] == "complete" and summary["runs"] >= 3

@@ -6,8 +6,8 @@ import re
 import signal
 import socket
 import stat
-import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -144,19 +144,14 @@ def test_a_submitted_job_requeues_itself_until_it_is_done(long_job):
     """The test sends the wall-time warning itself; benchmarks/cluster.py waits for Slurm's."""
     arguments, expected = long_job
     options = ["--time=10", "--tasks-per-node=2", "--mpi=pmi2", "--out=r.h5", "--overwrite"]
-
-    def hurried():
-        """Slurm makes a requeued job wait for two minutes, and may say so only after a while."""
-        subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], capture_output=True)
-        return state(job) != ["PENDING"]
-
     with submitted(*HPSVM, "submit", *arguments, *options) as job:
         for _ in range(2):
             before = summary_of("r.h5")["tasks"]
             wait_until(lambda before=before: summary_of("r.h5")["tasks"] > before)
             call("scancel", "--signal=USR1", job)
             wait_until(lambda: state(job) == ["PENDING"])
-            wait_until(hurried)
+            time.sleep(2)  # Slurm refuses a new start within the second of the last one's end.
+            call("scontrol", "update", f"JobId={job}", "StartTime=now")
         assert ended(job) == {"COMPLETED"}
     assert summary_of("r.h5")["runs"] == 3
     assert_same_results("r.h5", expected)

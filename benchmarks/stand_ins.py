@@ -36,7 +36,7 @@ def pines_sized(features, rows=33_000):
     fields = (rng.normal(size=(52, 1, 10)) + 0.5 * rng.normal(size=(52, 4, 10))) * spread
     curves = np.cos(np.pi * np.arange(10)[:, None] * (np.arange(features) + 0.5) / features)
     y = rng.choice(52, rows, p=shares / shares.sum())
-    latent = fields[y, rng.integers(4, size=rows)] + 0.6 * spread * rng.normal(size=(rows, 10))
+    latent = fields[y, rng.integers(4, size=rows)] + 0.9 * spread * rng.normal(size=(rows, 10))
     X = latent @ curves + 0.1 * rng.normal(size=(rows, features))
     return np.clip(0.5 + X / (9 * np.linalg.norm(spread[:, None] * curves, axis=0)), 0, 1), y + 1
 

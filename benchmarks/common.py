@@ -9,6 +9,7 @@ import time
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -82,19 +83,36 @@ def verdict(measure, figure, target, met):
     print(f"{'ok  ' if met else 'MISS'} {measure}: {figure} (target {target})", flush=True)
 
 
-def tune(*options, watch_memory=False):
-    """Run the Indian Pines job as a user would. Returns its JSON and, on request, its peak bytes.
+class Run(NamedTuple):
+    output: str
+    seconds: float
+    total: int  # Peak bytes of all its processes together (proportional set size),
+    largest: int  # and of the largest alone (resident set size).
 
-    Memory is the proportional set size of all its processes, sampled 20 times a second.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        job = [ROOT / "jobs/indian-pines.toml", "--json", "--out", f"{folder}/r.h5"]
-        command = [sys.executable, "-m", "hpsvm.tune", *job, *map(str, options)]
-        process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        peak = 0
+
+def command(*words, watch_memory=False):
+    """Run hpsvm as a user would. On request, sample its memory 20 times a second."""
+    start, total, largest = time.perf_counter(), 0, 0
+    with tempfile.TemporaryFile("w+") as log:
+        words = [sys.executable, "-m", "hpsvm", *map(str, words)]
+        process = psutil.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True)
         while watch_memory and process.poll() is None:
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+                sizes = [each.memory_full_info() for each in family]
+                total = max(total, sum(size.pss for size in sizes))
+                largest = max(largest, *(size.rss for size in sizes))
             time.sleep(0.05)
-        return json.loads(process.communicate()[0]), peak
+        output = process.communicate()[0]
+        if process.returncode:
+            log.seek(0)
+            sys.exit(log.read())
+    return Run(output, time.perf_counter() - start, total, largest)
+
+
+def tune(*options, job="indian-pines", watch_memory=False):
+    """One of the project's jobs. Returns its summary and its `Run`."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["tune", ROOT / f"jobs/{job}.toml", "--json", "--out", f"{folder}/r.h5", *options]
+        run = command(*words, watch_memory=watch_memory)
+    return json.loads(run.output), run

@@ -19,5 +19,5 @@ if __name__ == "__main__":
         one, two = np.median([[run["seconds"]["search"] for run in pair] for pair in runs], axis=0)
         figure = f"{one:.2f} s and {two:.2f} s, {one / two:.2f}×, {runs[0][1]['busy']:.0%} busy"
         verdict(name, figure, f"{target}×", one / two >= target)
-    peak = tune("--train-fraction=0.5", "--workers=2", watch_memory=True)[1]
+    peak = tune("--train-fraction=0.5", "--workers=2", watch_memory=True)[1].total
     verdict("memory of all processes, grid at 50%", f"{peak / 1e6:.0f} MB", "1 GB", peak <= 1e9)

@@ -89,12 +89,13 @@ def test_both_solvers_give_the_same_trials(estimator, scoring, monkeypatch):
     y[0] = 7  # For classes, one that a fold lacks.
     grid = {"C": [0.1, 1, 10], "gamma": [0.05, 0.3]}
     search = TuneCV(estimator.set_params(tol=1e-6), grid, cv=3, scoring=scoring, n_jobs=2)
-    dense, answers = search.fit(X, y).cv_results_, search.predict(X)
+    # One-vs-all has a few rows whose two best outputs agree to the solver's tolerance.
+    method, slack = ("decision_function", 1.5e-3) if scoring == "f1_macro" else ("predict", 1e-5)
+    dense, answers = search.fit(X, y).cv_results_, getattr(search, method)(X)
     monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
     large = search.fit(X, y).cv_results_
-    slack = 1.5e-3 if scoring == "f1_macro" else 1e-5  # One-vs-all has a few rows in near ties.
     np.testing.assert_allclose(large["mean_test_score"], dense["mean_test_score"], atol=slack)
-    np.testing.assert_allclose(search.predict(X), answers, atol=1e-3)
+    np.testing.assert_allclose(getattr(search, method)(X), answers, atol=1e-4)
 
 
 def test_a_small_memory_chooses_the_leaner_solver():

@@ -17,7 +17,7 @@ from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import NarrowTally
 from hpsvm.models.tasks import Task, TaskSums
 from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
-from hpsvm.solvers.decomposition import solve_large_path
+from hpsvm.solvers.decomposition import STEERED, solve_large_path
 from hpsvm.solvers.forms import Form, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
 from hpsvm.solvers.path import Path, Solutions
@@ -51,15 +51,31 @@ def _lay_out(problem: Problem, centred: bool) -> _Layout:
     return _Layout(points, tiles, rows.reshape(-1, WIDTH), real.reshape(-1, WIDTH), starts)
 
 
+def _widths(problem: Problem) -> np.ndarray:
+    """A bound on each machine's columns, padding included."""
+    return problem.machine_sizes(None) + WIDTH * (
+        2 if problem.scheme == "ovo" else problem.classes + 1
+    )
+
+
+def _whole_rows(problem: Problem) -> int:
+    """The widest machine whose kernel may be formed whole: far smaller than the distances."""
+    widths = _widths(problem)
+    return int(widths[widths <= min(STEERED, len(problem.y) // 3)].max(initial=0))
+
+
 class _Bench:
     """What one task at a time works with. Its cache serves the next, which is often a new fold."""
 
     def __init__(self, problem: Problem) -> None:
         # Beyond the machines' whole kernels, a larger ring would only take up memory.
-        widths = problem.machine_sizes(None) + WIDTH * max(problem.classes, 1)
+        widths = _widths(problem)
         useful = 6 * int((widths.astype(float) ** 2).sum())
         self.ring = new_ring(min(problem.spec.cache, useful), padded(int(widths.max())))
-        self.room = new_room()
+        # Where rows would be overwritten before another fold came, each machine starts the ring
+        # afresh. Memory that was just used is much quicker than memory that never was.
+        self.shares = problem.scheme != "ovo" or len(widths) == 1 or useful < 4 * problem.spec.cache
+        self.room = new_room(_whole_rows(problem))
         self.kernel: object = None
         self.written_at: dict[int, np.ndarray] = {}
 
@@ -78,11 +94,11 @@ def _bench(problem: Problem, task: Task) -> Iterator[_Bench]:
 
 
 def bytes_needed(problem: Problem) -> int:
-    """With the smallest cache: its rows, where they are, the held-out kernel and the solutions."""
+    """With the smallest cache: its rows, where they are, other kernels and the solutions."""
     sizes = problem.machine_sizes(None)
     remembered = sizes.sum() if problem.scheme == "ovo" else sizes[0]
-    held = 4 * _HELD_AT_A_TIME * len(problem.y)
-    return int((4 * FEWEST_ROWS + 500) * sizes.max() + 8 * remembered + held + _SOLVER_BYTES)
+    kernels = 4 * (_HELD_AT_A_TIME * len(problem.y) + _whole_rows(problem) ** 2)
+    return int((4 * FEWEST_ROWS + 500) * sizes.max() + 8 * remembered + kernels + _SOLVER_BYTES)
 
 
 def _solutions(
@@ -100,6 +116,8 @@ def _solutions(
             numbers = np.concatenate([np.arange(*span) for span in spans])
             rows = layout.rows[numbers].ravel()
             kernel = uncached(form, layout.points, Columns(layout.tiles, numbers, rows), bench.ring)
+            if not bench.shares:
+                bench.ring.written[0], bench.written_at = 0, {}
             known = bench.written_at.setdefault(machine if q >= 0 else -1, kernel.written_at)
             yield (
                 machine,
@@ -129,15 +147,18 @@ def run(problem: Problem, task: Task, path_for: Callable[[Form], Path]) -> TaskS
     support = np.zeros((len(task.Cs), 1, len(problem.y)), bool)
     for _, rows, solved in solutions:
         c, column = np.nonzero(solved.alpha)
-        counts = np.bincount(c, minlength=len(task.Cs))
-        terms.append((counts, rows[column], solved.alpha[c, column], solved.bias))
         support[c, 0, rows[column]] = True
         tally.unconverged[:, 0] += ~solved.converged
-    counts, rows, coef, biases = map(np.concatenate, zip(*terms, strict=True))
+        new = np.r_[True, (solved.alpha[1:] != solved.alpha[:-1]).any(axis=1)]  # Large Cs agree.
+        c, column = c[new[c]], column[new[c]]
+        counts = np.bincount(c, minlength=len(task.Cs))[new]
+        terms.append((new, counts, rows[column], solved.alpha[c, column], solved.bias))
+    new, counts, rows, coef, biases = map(np.concatenate, zip(*terms, strict=True))
     used, held = support.any(axis=(0, 1)), problem.held(task.folds[0])
     sums = np.flatnonzero(used), np.r_[0, np.cumsum(counts)], (np.cumsum(used) - 1)[rows], coef
     for start in range(0, len(held), _HELD_AT_A_TIME):
         some = held[start : start + _HELD_AT_A_TIME]
-        outputs = expansions(form, layout.points, *sums, some)[:, : len(some)] + biases[:, None]
+        distinct = expansions(form, layout.points, *sums, some)
+        outputs = distinct[np.cumsum(new) - 1, : len(some)] + biases[:, None]
         tally.add(slice(start, start + len(some)), outputs.reshape(-1, len(task.Cs), len(some)))
     return {**tally.sums(), "support": np.packbits(support, axis=2)}

@@ -1,8 +1,9 @@
-"""A path of C for a machine whose kernel is never formed whole.
+"""A path of C for a machine whose kernel rows are computed as they are needed.
 
 Each round optimises a working set, and then passes the change on to every row's residual, which
-is where the time goes. A machine of a few thousand rows is solved in one compiled call. A larger
-one is steered from Python, which shrinks it and divides that pass among threads.
+is where the time goes. A machine of a few thousand rows is solved in one compiled call, and
+on its whole kernel once most rows promise to be support vectors. A larger one is steered from
+Python, which shrinks it and divides that pass among threads.
 """
 
 from collections.abc import Callable
@@ -13,14 +14,15 @@ from itertools import count, pairwise
 import numpy as np
 
 from hpsvm.solvers.cache import Rows, apply, batch_size, reserve, uncached
-from hpsvm.solvers.lanes import compiled
+from hpsvm.solvers.lanes import WIDTH, compiled
 from hpsvm.solvers.path import Path, Solutions, new_solutions, record, widen
-from hpsvm.solvers.products import columns_of
-from hpsvm.solvers.smo import ALPHA, movable, new_state
+from hpsvm.solvers.products import columns_of, whole_kernel
+from hpsvm.solvers.smo import ALPHA, bias, movable, new_state, rates, solve
 from hpsvm.solvers.working_set import CAPACITY, WorkingSet, improve, new_working_set
 
 STEERED = 6000  # Columns.
 _SHRINK_EVERY, _SHRINK_TO = 8, 0.6
+_EVIDENCE, _CROWDED = 250, 0.75  # Free multipliers so far, and the expected share of vectors.
 _LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
 
 
@@ -31,10 +33,22 @@ def _budget(path: Path, width: int) -> int:
 
 
 @compiled
-def _settle(kernel: Rows, work: WorkingSet, state: np.ndarray, path: Path) -> tuple[int, bool]:
+def _crowded(state: np.ndarray, epsilon: float) -> bool:
+    """Whether most rows are support vectors, or lie within the margin of those found so far."""
+    (level, free), within = bias(state, epsilon), 0
+    for t in range(state.shape[1]):
+        gain, loss = rates(state, t, epsilon)
+        within += (state[ALPHA, t] != 0) | (gain > level) | (loss < level)
+    return free >= _EVIDENCE and within > _CROWDED * state.shape[1]
+
+
+@compiled
+def _settle(
+    kernel: Rows, work: WorkingSet, state: np.ndarray, path: Path, may_leave: bool
+) -> tuple[int, bool]:
     size, span = batch_size(kernel), (np.int64(0), len(kernel.columns.numbers))
     steps, budget = 0, _budget(path, state.shape[1])
-    while True:
+    while not (may_leave and _crowded(state, path.epsilon)):
         changed, factors, taken, gap = improve(
             kernel, work, state, path.epsilon, path.tol, budget - steps
         )
@@ -45,6 +59,7 @@ def _settle(kernel: Rows, work: WorkingSet, state: np.ndarray, path: Path) -> tu
             apply(
                 kernel, reserve(kernel, changed[a : a + size]), factors[a : a + size], span, state
             )
+    return steps, False
 
 
 @compiled
@@ -53,9 +68,18 @@ def _compiled_path(
 ) -> Solutions:
     state, work = new_state(len(y)), new_working_set(kernel, room)
     found = new_solutions(len(path.Cs), len(y), np.int64(0))
+    fits, K = len(y) * (len(y) + WIDTH) < len(room), np.empty((0, 0), np.float32)
     for c in range(len(path.Cs)):
         if widen(state, y, weights, path, found, c):
-            found.steps[c], found.converged[c] = _settle(kernel, work, state, path)
+            steps, converged = 0, False
+            if not len(K):
+                steps, converged = _settle(kernel, work, state, path, fits)
+                if not converged and fits:
+                    K = whole_kernel(kernel.form, kernel.points, kernel.columns, room)
+            if len(K):
+                more, converged = solve(K, state, path.epsilon, path.tol, path.max_iter)
+                steps += more
+            found.steps[c], found.converged[c] = steps, converged
         record(state, path, found, c)
     return found
 

@@ -137,6 +137,19 @@ def tagged(_: Any, lanes: Any, column: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def interleaved(_: Any, a: Any, b: Any) -> Any:
+    """a0, b0, a1, b1, ... as two vectors."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [lane // 2 + WIDTH * (lane % 2) for lane in range(2 * WIDTH)]
+        masks = [ir.Constant(_INTS, half) for half in (order[:WIDTH], order[WIDTH:])]
+        halves = [builder.shuffle_vector(*args, mask) for mask in masks]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(a, 2)(a, a), emit
+
+
+@intrinsic
 def power_of_two(_: Any, lanes: Any) -> Any:
     """2^k for single lanes that hold whole numbers k between −126 and 127."""
 

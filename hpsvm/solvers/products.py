@@ -7,7 +7,7 @@ order, so what a cache holds, or how threads divide the columns, cannot change a
 side, feature after feature. Kernel rows lie at `offsets` in `values`, a matrix of one long row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from hpsvm.solvers.lanes import (
     carve,
     compiled,
     doubles,
+    interleaved,
     larger,
     largest,
     load,
@@ -26,6 +27,7 @@ from hpsvm.solvers.lanes import (
 )
 
 _PANEL = 1 << 15  # Entries of the tiles that are kept in the processor's cache at a time.
+_BAND = 12 * WIDTH  # Rows of a whole kernel that are computed at a time.
 
 
 class Columns(NamedTuple):
@@ -67,6 +69,26 @@ def columns_of(points: np.ndarray, rows: np.ndarray) -> Columns:
 
 
 @compiled
+def _six(items: np.ndarray, a: int) -> tuple[int, ...]:
+    """Those from `a` on, with the last one repeated at the end."""
+    last = len(items) - 1
+    b, c, d, e, f = (
+        min(a + 1, last),
+        min(a + 2, last),
+        min(a + 3, last),
+        min(a + 4, last),
+        min(a + 5, last),
+    )
+    return items[a], items[b], items[c], items[d], items[e], items[f]
+
+
+@compiled
+def _rbf(form: Form, norms: Any, norm: float, products: Any) -> Any:
+    distances = singles(norms + doubles(norm) - doubles(2) * products)
+    return of_distances(form, larger(distances, singles(0)))
+
+
+@compiled
 def fill_rows(
     form: Form,
     points: np.ndarray,
@@ -77,12 +99,12 @@ def fill_rows(
     offsets: np.ndarray,
 ) -> None:
     """Compute the kernel rows of the points `rows`, over the tiles in `span`."""
-    tiles, features, last = columns.tiles, points.shape[1] - 1, len(rows) - 1
+    tiles, features = columns.tiles, points.shape[1] - 1
     panel, products = max(_PANEL // tiles.shape[1], 1), np.empty((6, WIDTH))
     for start in range(span[0], span[1], panel):
         for a in range(0, len(rows), 6):  # Six rows by one tile fill the registers.
-            r0, r1, r2 = rows[a], rows[min(a + 1, last)], rows[min(a + 2, last)]
-            r3, r4, r5 = rows[min(a + 3, last)], rows[min(a + 4, last)], rows[min(a + 5, last)]
+            r0, r1, r2, r3, r4, r5 = _six(rows, a)
+            o0, o1, o2, o3, o4, o5 = _six(offsets, a)
             for t in range(start, min(start + panel, span[1])):
                 tile = columns.numbers[t]
                 s0 = s1 = s2 = s3 = s4 = s5 = doubles(0)
@@ -91,6 +113,15 @@ def fill_rows(
                     s0, s1 = s0 + z * doubles(points[r0, k]), s1 + z * doubles(points[r1, k])
                     s2, s3 = s2 + z * doubles(points[r2, k]), s3 + z * doubles(points[r3, k])
                     s4, s5 = s4 + z * doubles(points[r4, k]), s5 + z * doubles(points[r5, k])
+                if form.kind == RBF:  # Written out, so that the six exponentials overlap.
+                    norms, at = load(tiles, tile, WIDTH * features), WIDTH * t
+                    store(values, 0, o0 + at, _rbf(form, norms, points[r0, features], s0))
+                    store(values, 0, o1 + at, _rbf(form, norms, points[r1, features], s1))
+                    store(values, 0, o2 + at, _rbf(form, norms, points[r2, features], s2))
+                    store(values, 0, o3 + at, _rbf(form, norms, points[r3, features], s3))
+                    store(values, 0, o4 + at, _rbf(form, norms, points[r4, features], s4))
+                    store(values, 0, o5 + at, _rbf(form, norms, points[r5, features], s5))
+                    continue
                 store(products, 0, 0, s0)
                 store(products, 1, 0, s1)
                 store(products, 2, 0, s2)
@@ -99,14 +130,39 @@ def fill_rows(
                 store(products, 5, 0, s5)
                 for b in range(min(6, len(rows) - a)):
                     at = offsets[a + b] + WIDTH * t
-                    if form.kind != RBF:
-                        for lane in range(WIDTH):
-                            values[0, at + lane] = of_product(form, products[b, lane])
-                        continue
-                    norms = load(tiles, tile, WIDTH * features)
-                    norms = norms + doubles(points[rows[a + b], features])
-                    distances = singles(norms - doubles(2) * load(products, b, 0))
-                    store(values, 0, at, of_distances(form, larger(distances, singles(0))))
+                    for lane in range(WIDTH):
+                        values[0, at + lane] = of_product(form, products[b, lane])
+
+
+@compiled
+def _mirror(K: np.ndarray, row: int, column: int, spare: np.ndarray) -> None:
+    """Copy a square of WIDTH rows across the diagonal. Four riffles of its rows transpose it."""
+    for k in range(WIDTH):
+        store(spare, k, 0, load(K, row + k, column))
+    for riffle in range(4):
+        source, target = WIDTH * (riffle % 2), WIDTH * (1 - riffle % 2)
+        for k in range(WIDTH // 2):
+            a, b = interleaved(load(spare, source + k, 0), load(spare, source + k + WIDTH // 2, 0))
+            store(spare, target + 2 * k, 0, a)
+            store(spare, target + 2 * k + 1, 0, b)
+    for k in range(WIDTH):
+        store(K, column + k, row, load(spare, k, 0))
+
+
+@compiled
+def whole_kernel(form: Form, points: np.ndarray, columns: Columns, room: np.ndarray) -> np.ndarray:
+    """The kernel among all the columns, in `room`. Half of it is computed, and half mirrored."""
+    width = len(columns.rows)
+    K = carve(room, width, width + WIDTH)
+    spare = carve(np.empty((2 * WIDTH + 1) * WIDTH, np.float32), 2 * WIDTH, WIDTH)
+    for start in range(0, width, _BAND):
+        end = min(start + _BAND, width)
+        span, offsets = (np.int64(0), end // WIDTH), np.arange(start, end) * K.shape[1]
+        fill_rows(form, points, columns.rows[start:end], columns, span, K.reshape(1, -1), offsets)
+        for column in range(0, start, WIDTH):
+            for row in range(start, end, WIDTH):
+                _mirror(K, row, column, spare)
+    return K
 
 
 @compiled

@@ -34,6 +34,7 @@ _DIAGONAL, _RISE, _FALL, _LOSS = range(4)
 
 BLOCKED = 1e30
 _ROUNDING = 1e-12
+_COSTLY_COPY = 512  # Rows. Copying more pays only once a problem has proved slow.
 _FLAT = 1e-12  # The least curvature; it also handles kernels that are not positive definite.
 
 
@@ -208,7 +209,7 @@ def solve(
         active = movable(state, epsilon)
         count = len(active)
         size = padded(count)
-        if 2 * size > state.shape[1]:
+        if 2 * size > state.shape[1] or (size > _COSTLY_COPY and taken < 2 * size):
             continue
         part, block = (
             new_state(size),

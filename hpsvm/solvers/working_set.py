@@ -32,9 +32,10 @@ class Round(NamedTuple):
     gap: float  # The violation of optimality before the round.
 
 
-def new_room() -> np.ndarray:
-    """Room for the block of one working set at a time. What is left in it stays finite."""
-    return np.zeros(CAPACITY * (CAPACITY + WIDTH) + WIDTH, np.float32)
+def new_room(rows: int = 0) -> np.ndarray:
+    """Room for one working set's block, or a kernel of `rows`. What is left in it stays finite."""
+    rows = max(rows, CAPACITY)
+    return np.zeros(rows * (rows + WIDTH) + WIDTH, np.float32)
 
 
 @compiled

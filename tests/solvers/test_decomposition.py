@@ -14,18 +14,19 @@ from hpsvm.solvers import decomposition
 from hpsvm.solvers.cache import new_ring, uncached
 from hpsvm.solvers.forms import form_of
 from hpsvm.solvers.path import Path
-from hpsvm.solvers.products import columns_of, points_of
+from hpsvm.solvers.products import columns_of, points_of, whole_kernel
 from hpsvm.solvers.working_set import new_room
 
 
-def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1):
+def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, room=None):
     points = points_of(X, X.mean(axis=0))
     columns = columns_of(points, np.arange(len(X)))
     ring, padding = new_ring(cache, len(columns.rows)), (0, len(columns.rows) - len(X))
     kernel = uncached(form_of(Kernel("rbf", gamma), X), points, columns, ring)
     path = Path(np.array(Cs, float), epsilon, 1e-3, 10**7, epsilon > 0, 1e9)
     y, weights = np.pad(y, padding, constant_values=1), np.pad(weights, padding)
-    return decomposition.solve_large_path(kernel, new_room(), y, weights, path, lambda: threads)
+    room = new_room() if room is None else room
+    return decomposition.solve_large_path(kernel, room, y, weights, path, lambda: threads)
 
 
 def assert_optimal(X, y, weights, gamma, Cs, epsilon, solved):
@@ -49,6 +50,37 @@ def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
     weights = rng.uniform(0.2, 3, n) * np.r_[1, 1, rng.random(n - 2) < 0.9]
     problem = X, y, weights, 2.0**log_gamma, [0.1, 1, 10], 0.2 * regression
     assert_optimal(*problem, solve(*problem))
+
+
+@pytest.mark.parametrize("n", [1, 17, 500])
+def test_a_whole_kernel_is_right_and_symmetric(n):
+    X = np.random.default_rng(n).normal(size=(n, 5))
+    points, form = points_of(X, X.mean(axis=0)), form_of(Kernel("rbf", 0.3), X)
+    K = whole_kernel(form, points, columns_of(points, np.arange(n)), new_room())[:n, :n]
+    np.testing.assert_allclose(K + 1, np.exp(-0.3 * cdist(X, X, "sqeuclidean")), atol=2e-7)
+    np.testing.assert_array_equal(K, K.T)
+
+
+@pytest.mark.parametrize(("gamma", "whole"), [(0.01, False), (8.0, True)])
+def test_only_a_crowded_machine_is_solved_on_its_whole_kernel(gamma, whole):
+    X, y = blobs(2000, 2)
+    problem, room = (X, 2.0 * y - 1, np.ones(len(y)), gamma, [0.5, 1, 30], 0.0), new_room(2000)
+    assert_optimal(*problem, solve(*problem, room=room))
+    assert room[len(new_room()) :].any() == whole
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_cache_too_small_to_share_among_folds_changes_no_result(monkeypatch):
+    monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
+    X, y = blobs(1500, 7)
+    lean, ample = (
+        TuneCV(SVC(cache_size=size), {"C": [1, 1e3, 1e4], "gamma": [1]}, cv=3).fit(X, y)
+        for size in (0.1, 200)
+    )
+    for fold in range(3):
+        key = f"split{fold}_test_score"
+        np.testing.assert_array_equal(lean.cv_results_[key], ample.cv_results_[key])
+    np.testing.assert_array_equal(lean.decision_function(X), ample.decision_function(X))
 
 
 def test_neither_the_cache_nor_the_threads_change_a_bit():

@@ -1,0 +1,135 @@
+"""A simulation: measured task times and coordinator cost, replayed on 16 to 4,096 workers.
+
+python benchmarks/replay.py [CASE...]
+
+The real coordinator runs each search twice, with one MPI worker that remembers its answers. The
+first run times the tasks; to save time, all ten folds are copies of the first. The second run is
+answered from memory, so its wall time is what the coordinator and its messages cost.
+"""
+
+import heapq
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from common import ROOT, verdict
+from stand_ins import pines_sized, write_libsvm
+
+from hpsvm.cluster.launch import detect
+from hpsvm.models import family_of
+from hpsvm.store.trials import Trials
+from hpsvm.tuning import work
+from hpsvm.tuning.backends import Dismissed, join_ranks
+from hpsvm.tuning.coordinator import Coordinator
+from hpsvm.tuning.dispatch import Call, Dispatcher
+from hpsvm.tuning.inputs import load_inputs
+from hpsvm.tuning.job import load_job
+from hpsvm.tuning.spaces import build_spaces, build_strategy
+from hpsvm.validation.metrics import METRICS
+
+WORKERS = (16, 64, 256, 1024, 4096)
+CASES = {  # Workers, the efficiency that they must reach, and the job's keys.
+    "grid": (256, 0.85, {"search": "grid"}),
+    "auto": (64, 0.75, {"search": "auto"}),
+    "csa": (64, 0.75, {"search": "csa", "budget": 40}),
+    "ds": (64, 0.75, {"search": "ds", "budget": 40}),
+    "simplex": (64, 0.75, {"search": "simplex", "budget": 40}),
+    "loo": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "log2c": 7, "log2g": -9}),
+}
+ANSWERS = {}
+
+
+def remembered(case, function, key, spec, task):
+    name = case, replace(task, folds=len(task.folds))
+    if name not in ANSWERS:
+        ANSWERS[name] = work.timed(function, key, spec, task)
+    return ANSWERS[name]
+
+
+class Recorder(Dispatcher):
+    """Keeps each round's task times, in the order that the tasks were handed out."""
+
+    def __init__(self, executor, case):
+        super().__init__(executor, lambda: None)
+        self.case, self.rounds = case, []
+
+    def map(self, calls):
+        times = {}
+        numbered = (
+            Call((number, call.tag), remembered, (self.case, call.function, *call.args))
+            for number, call in enumerate(calls)
+        )
+        for done in super().map(numbered):
+            if done.error:
+                raise done.error
+            (number, tag), (value, seconds) = done.tag, done.value
+            times[number] = seconds
+            yield done._replace(tag=tag, value=value, seconds=seconds)
+        if times:
+            self.rounds.append([times[number] for number in sorted(times)])
+
+
+def measure(executor, case, job):
+    """The task times by round, and the coordinator's seconds per task."""
+    problem = load_inputs(job, lambda notice: None).problem
+    problem.roles[:] = problem.roles[0]
+    family_of(job.model).prepare(problem)
+    strategy = build_strategy(job, problem, build_spaces(job, problem))
+    for _ in range(2):
+        recorder = Recorder(executor, case)
+        trials = Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
+        coordinator, start = Coordinator(problem, recorder, trials), time.perf_counter()
+        coordinator.search(strategy.start())
+    return recorder.rounds, (time.perf_counter() - start) / sum(map(len, recorder.rounds))
+
+
+def efficiency(rounds, cost, workers):
+    """One coordinator serves idle workers in turn, and a round ends with its last task."""
+    clock = 0.0
+    for times in rounds:
+        free_at = [clock] * workers
+        for seconds in times:
+            clock = max(clock, free_at[0]) + cost
+            heapq.heapreplace(free_at, clock + seconds)
+        clock = max(free_at)
+    return sum(map(sum, rounds)) / (workers * clock)
+
+
+def report(case, rounds, cost):
+    workers, target, _ = CASES[case]
+    times, share = np.concatenate(rounds), efficiency(rounds, cost, workers)
+    verdict(
+        f"{case}, {workers} simulated workers", f"{share:.1%}", f"{target:.0%}", share >= target
+    )
+    print(
+        f"     {len(rounds)} rounds, {len(times):,} tasks, {times.sum():,.0f} s in all, "
+        f"longest {times.max():.2f} s; coordinator {1000 * cost:.2f} ms a task"
+    )
+    for name, each in (("as measured", cost), ("with a free coordinator", 0)):
+        shares = ", ".join(f"{n}: {efficiency(rounds, each, n):.0%}" for n in WORKERS)
+        print(f"     {name}: {shares}", flush=True)
+
+
+def as_rank():
+    try:
+        executor = join_ranks(detect(), None, "mpi", print)
+    except Dismissed:
+        return
+    with executor, tempfile.TemporaryDirectory() as folder:
+        write_libsvm(train := Path(folder, "pines.el"), *pines_sized(30))
+        large = {"train": train, "scale": "minmax", "cv": "10"}
+        for case in sys.argv[1:] or CASES:
+            file, keys = (ROOT / "jobs/indian-pines.toml", {}) if case == "loo" else (None, large)
+            report(case, *measure(executor, case, load_job(file, keys | CASES[case][2])))
+
+
+if __name__ == "__main__":
+    if detect().size > 1:
+        as_rank()
+    else:
+        mpiexec = Path(sys.executable).with_name("mpiexec")
+        sys.exit(subprocess.call([mpiexec, "-n", "2", sys.executable, *sys.argv]))

@@ -4,7 +4,7 @@ python benchmarks/replay.py [CASE...]
 
 The real coordinator runs each search twice, with one MPI worker that remembers its answers. The
 first run times the tasks; to save time, all ten folds are copies of the first. The second run is
-answered from memory, so its wall time is what the coordinator and its messages cost.
+answered from memory: its CPU time is the coordinator's cost, and its wall time the round trips'.
 """
 
 import heapq
@@ -38,16 +38,23 @@ CASES = {  # Workers, the efficiency that they must reach, and the job's keys.
     "csa": (64, 0.75, {"search": "csa", "budget": 40}),
     "ds": (64, 0.75, {"search": "ds", "budget": 40}),
     "simplex": (64, 0.75, {"search": "simplex", "budget": 40}),
-    "loo": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "log2c": 7, "log2g": -9}),
+    "loo": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "search": "auto"}),
 }
-ANSWERS = {}
+ANSWERS, SETUP = {}, {}
 
 
 def remembered(case, function, key, spec, task):
     name = case, replace(task, folds=len(task.folds))
+    if case not in SETUP:  # A worker's first task also forms the distances, and touches memory.
+        first, again = (work.timed(function, key, spec, task)[1] for _ in range(2))
+        SETUP[case] = max(first - again, 0)
     if name not in ANSWERS:
         ANSWERS[name] = work.timed(function, key, spec, task)
     return ANSWERS[name]
+
+
+def setup_seconds(case):
+    return SETUP[case]
 
 
 class Recorder(Dispatcher):
@@ -73,8 +80,12 @@ class Recorder(Dispatcher):
             self.rounds.append([times[number] for number in sorted(times)])
 
 
+def clocks():
+    return np.array([time.process_time(), time.perf_counter()])
+
+
 def measure(executor, case, job):
-    """The task times by round, and the coordinator's seconds per task."""
+    """The task times by round, and per task the coordinator's seconds and the round trip's."""
     problem = load_inputs(job, lambda notice: None).problem
     problem.roles[:] = problem.roles[0]
     family_of(job.model).prepare(problem)
@@ -82,35 +93,38 @@ def measure(executor, case, job):
     for _ in range(2):
         recorder = Recorder(executor, case)
         trials = Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
-        coordinator, start = Coordinator(problem, recorder, trials), time.perf_counter()
+        coordinator, start = Coordinator(problem, recorder, trials), clocks()
         coordinator.search(strategy.start())
-    return recorder.rounds, (time.perf_counter() - start) / sum(map(len, recorder.rounds))
+    return recorder.rounds, *(clocks() - start) / sum(map(len, recorder.rounds))
 
 
-def efficiency(rounds, cost, workers):
+def efficiency(rounds, cost, trip, workers):
     """One coordinator serves idle workers in turn, and a round ends with its last task."""
     clock = 0.0
     for times in rounds:
         free_at = [clock] * workers
         for seconds in times:
             clock = max(clock, free_at[0]) + cost
-            heapq.heapreplace(free_at, clock + seconds)
+            heapq.heapreplace(free_at, clock + seconds + trip)
         clock = max(free_at)
     return sum(map(sum, rounds)) / (workers * clock)
 
 
-def report(case, rounds, cost):
+def report(case, setup, rounds, cost, trip):
     workers, target, _ = CASES[case]
-    times, share = np.concatenate(rounds), efficiency(rounds, cost, workers)
+    times, share = np.concatenate(rounds), efficiency(rounds, cost, trip, workers)
     verdict(
         f"{case}, {workers} simulated workers", f"{share:.1%}", f"{target:.0%}", share >= target
     )
     print(
         f"     {len(rounds)} rounds, {len(times):,} tasks, {times.sum():,.0f} s in all, "
-        f"longest {times.max():.2f} s; coordinator {1000 * cost:.2f} ms a task"
+        f"longest {times.max():.2f} s; coordinator {1000 * cost:.2f} ms a task, "
+        f"round trip {1000 * trip:.1f} ms"
     )
+    with_setup = times.sum() / (times.sum() / share + workers * setup)
+    print(f"     counting each worker's set-up of {setup:.2f} s: {with_setup:.0%}")
     for name, each in (("as measured", cost), ("with a free coordinator", 0)):
-        shares = ", ".join(f"{n}: {efficiency(rounds, each, n):.0%}" for n in WORKERS)
+        shares = ", ".join(f"{n}: {efficiency(rounds, each, trip, n):.0%}" for n in WORKERS)
         print(f"     {name}: {shares}", flush=True)
 
 
@@ -124,7 +138,8 @@ def as_rank():
         large = {"train": train, "scale": "minmax", "cv": "10"}
         for case in sys.argv[1:] or CASES:
             file, keys = (ROOT / "jobs/indian-pines.toml", {}) if case == "loo" else (None, large)
-            report(case, *measure(executor, case, load_job(file, keys | CASES[case][2])))
+            measured = measure(executor, case, load_job(file, keys | CASES[case][2]))
+            report(case, executor.submit(setup_seconds, case).result(), *measured)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 from mpi4py.futures import MPICommExecutor
+from mpi4py.util import pkl5
 
 from hpsvm.cluster import idle, resources, shared
 from hpsvm.cluster.executor import Executor
@@ -23,6 +24,22 @@ from hpsvm.cluster.launch import detect
 _WORLD = MPI.COMM_WORLD
 _ABORT = 1  # A message tag. The executor talks on a communicator of its own.
 _CHUNK = 1 << 30  # Before MPI 4, a count must fit in 32 bits.
+
+
+class _Prompt(pkl5.Intercomm):
+    """The executor's communicator, with sends that finish before they return.
+
+    The executor sleeps a millisecond between looks at a send, and within a node MPICH moves 8 kB
+    a look: 70 ms for a large task's votes, while rank 0 serves nobody else. Either side only
+    sends to one that is waiting for it, so blocking is safe.
+    """
+
+    def issend(self, obj: Any, dest: int, tag: int = 0) -> Any:
+        self.send(obj, dest, tag)
+        return pkl5.Request(())
+
+
+pkl5.Intercomm = _Prompt  # type: ignore[misc]  # The executor has no argument for it.
 
 
 class Guardian:

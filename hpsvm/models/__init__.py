@@ -4,7 +4,7 @@ A family is a module that plans and runs its own work:
 
     plan(problem, setting, Cs, folds, company)
                                     groups of tasks whose sums give those folds' scores;
-                                    the whole round has `company` pairs of setting and fold
+                                    the round has `company` pairs of setting and fold left
     plan_fit(problem, setting, C)   the tasks whose sums give the model on all rows
     run(problem, task)              one task's sums, computed on a worker
     bytes_needed(problem)           the least memory that one worker needs

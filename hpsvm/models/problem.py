@@ -92,6 +92,24 @@ class Problem:
         code = sum((2 * (p >> bit & 1) + (q >> bit & 1)) << 2 * bit for bit in range(16))
         return np.argsort(code, kind="stable")
 
+    @cached_property
+    def overlap(self) -> np.ndarray:
+        """How hard each machine is for its size: about 1, and 0.1 to 5 for class pairs.
+
+        It falls with the classes' distance, in standard deviations along the line between them.
+        """
+        if self.scheme != "ovo":
+            return np.ones(len(self.machines))
+        parts = np.split(self.X, self.class_starts(self.train(None))[1:-1])
+        centres = np.array([part.mean(axis=0) for part in parts])
+        gaps = np.array([((centres - centre) ** 2).sum(axis=1) for centre in centres])
+        spreads = np.array(
+            [(X @ (centres - centres[p]).T).std(axis=0) for p, X in enumerate(parts)]
+        )
+        distances = (gaps / np.maximum(spreads + spreads.T, 1e-30))[tuple(self.machines.T)]
+        # Rounded, because work must be cut alike whatever digits this machine's BLAS gives.
+        return np.asarray((1.3 / (np.clip(distances, 0.3, 4).round(1) + 0.3)) ** 2)
+
     def derived(self, name: Hashable, build: Callable[[], T]) -> T:
         """`build()`, computed once for all the threads of a worker."""
         with self._lock:

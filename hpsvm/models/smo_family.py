@@ -21,19 +21,19 @@ STAGED = True
 # Seconds. Short folds share a task, so that messages do not outweigh the work. A long fold is
 # cut more reluctantly, because each of its tasks forms the kernel of the held-out rows again.
 _SHORTEST, _LONGEST = 0.02, 0.25
-# A large problem's round has at least this many tasks, if that leaves them long enough.
-_ROUND_TASKS, _LONGEST_LARGE = 400, 0.7
+# For a large problem or leave-one-out, what is left of a round makes at least this many tasks, if
+# that leaves them long enough for one coordinator to feed 64 workers.
+_ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.06, 0.5
 
 
 def _costs(problem: Problem, Cs: int, fold: int | None) -> np.ndarray:
-    per_entry = 1.5e-9 + 0.4e-9 * Cs
-    if problem.leave_one_out and fold is not None:
-        per_entry += 20e-9 * Cs
     sizes = problem.machine_sizes(fold)
     if problem.large:
-        per_entry = (0.3e-9 + 0.1e-9 * Cs) + 5e-12 * problem.X.shape[1]
-        return 2e-4 + per_entry * sizes[problem.tour] * (sizes[problem.tour] + 2000)
-    return 2e-5 + per_entry * sizes**2
+        per_entry = 0.25e-9 + 5e-12 * problem.X.shape[1] + 0.15e-9 * Cs * problem.overlap
+        return np.asarray(2e-4 + per_entry * sizes * (sizes + 2000))[problem.tour]
+    refits = problem.leave_one_out and fold is not None
+    per_C = 0.4e-9 + (40e-9 * problem.overlap if refits else 0)
+    return 2e-5 + (1.5e-9 + per_C * Cs) * sizes**2
 
 
 def plan(
@@ -42,12 +42,13 @@ def plan(
     groups, short = [], {}
     for fold in folds:
         costs = _costs(problem, len(Cs), fold)
+        share = max(costs.sum() * company / _ROUND_TASKS, _SHORTEST_LARGE)
         if problem.large:
-            target = np.clip(costs.sum() * company / _ROUND_TASKS, _SHORTEST, _LONGEST_LARGE)
-            tasks = [Task(setting, Cs, (fold,), *block) for block in cut(costs, target)]
-            groups.append(longest_first(tasks))
+            blocks = cut(costs, min(share, _LONGEST_LARGE))
+            groups.append(longest_first([Task(setting, Cs, (fold,), *block) for block in blocks]))
         elif problem.leave_one_out:
-            groups.append(longest_first(list(_striped(problem, setting, Cs, costs))))
+            tasks = _striped(problem, setting, Cs, costs, min(share, _LONGEST / 2))
+            groups.append(longest_first(list(tasks)))
         elif len(blocks := cut(costs, _LONGEST)) > 1:
             groups.append(longest_first([Task(setting, Cs, (fold,), *block) for block in blocks]))
         else:
@@ -61,10 +62,9 @@ def plan(
 
 
 def _striped(
-    problem: Problem, setting: Setting, Cs: tuple[float, ...], costs: np.ndarray
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], costs: np.ndarray, target: float
 ) -> Iterator[Task]:
     """Leave-one-out tasks. Each stripe of rows repeats the fit on all rows, so they are few."""
-    target = _LONGEST / 2
     for machines, seconds in cut(costs, target):
         stripes = min(max(1, round(seconds / target)), 32, 1 + len(problem.y) // 64)
         for stripe in range(stripes):

@@ -61,7 +61,9 @@ def plan_round(
     for row in rows:
         setting, C = setting_of(trials.points[row])
         paths[setting][C] = row
-    for setting, path in paths.items():
+    # Narrow kernels take longest, and a round ends sooner if its last tasks are short.
+    for number, setting in enumerate(sorted(paths, key=lambda each: -each.kernel.gamma)):
+        path, left = paths[setting], company * (len(paths) - number) // len(paths)
         Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
         missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]
         missing &= np.arange(trials.folds) < trials["asked"][members, None]
@@ -71,7 +73,7 @@ def plan_round(
         for folds in alike.values():
             needy = missing[:, folds[0]]
             plan = family_of(problem.spec.model).plan
-            for tasks in plan(problem, setting, tuple(Cs[needy].tolist()), tuple(folds), company):
+            for tasks in plan(problem, setting, tuple(Cs[needy].tolist()), tuple(folds), left):
                 yield Group(tasks, members[needy].tolist())
 
 

@@ -23,7 +23,7 @@ STAGED = True
 _SHORTEST, _LONGEST = 0.02, 0.25
 # For a large problem or leave-one-out, what is left of a round makes at least this many tasks, if
 # that leaves them long enough for one coordinator to feed 64 workers.
-_ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.06, 0.5
+_ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.07, 0.5
 
 
 def _costs(problem: Problem, Cs: int, fold: int | None) -> np.ndarray:

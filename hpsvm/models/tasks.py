@@ -62,7 +62,8 @@ def accumulate(total: Sums, part: TaskSums) -> Sums:
         elif isinstance(value, Layers):
             if name not in total:
                 total[name] = np.zeros(value.shape, value.values.dtype)
-            total[name][:, value.classes] += value.values
+            for layer, label in enumerate(value.classes.tolist()):  # Quicker than one fancy index.
+                total[name][:, label] += value.values[:, layer]
         elif name not in total:
             total[name] = value.copy()
         elif name == "support":

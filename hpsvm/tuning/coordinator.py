@@ -61,8 +61,10 @@ def plan_round(
     for row in rows:
         setting, C = setting_of(trials.points[row])
         paths[setting][C] = row
-    # Narrow kernels take longest, and a round ends sooner if its last tasks are short.
-    for number, setting in enumerate(sorted(paths, key=lambda each: -each.kernel.gamma)):
+    # A round ends sooner if its last tasks are short. Narrow kernels take longest to fit, but
+    # leave-one-out's refits take longest at the large C that wide kernels need.
+    order = sorted(paths, key=lambda each: each.kernel.gamma, reverse=not problem.leave_one_out)
+    for number, setting in enumerate(order):
         path, left = paths[setting], company * (len(paths) - number) // len(paths)
         Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
         missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]

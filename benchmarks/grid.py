@@ -5,6 +5,7 @@ python benchmarks/grid.py --all    # All of them, which takes about half an hour
 """
 
 import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -44,8 +45,10 @@ def compare(fraction, cells):
 def predict(params):
     X, y, X_test, y_test = indian_pines(0.1)
     ours, theirs = SVC(**params).fit(X, y), svm.SVC(**params).fit(X, y)
-    mine, seconds = timed(lambda: ours.predict(X_test), 5)
-    other, their_seconds = timed(lambda: theirs.predict(X_test), 5)
+    # Alternated, so that a change in the machine's load falls on both.
+    runs = [[timed(partial(m.predict, X_test)) for m in (ours, theirs)] for _ in range(15)]
+    (mine, _), (other, _) = runs[0]
+    seconds, their_seconds = np.median([[run[1] for run in pair] for pair in runs], axis=0)
     ratio = their_seconds / seconds
     figure = f"{seconds:.3f} s against {their_seconds:.2f} s, {ratio:.1f}×"
     verdict("prediction", figure, "10×", ratio >= 10)

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from hpsvm.fitted import Model, Scaling
-from hpsvm.solvers.kernels import distance_factors, gaussian, gram
+from hpsvm.solvers.kernels import gaussian, gram, left_factor, right_factor
 
-_BLOCK_ENTRIES = 1 << 19  # Kernel values at a time: a few megabytes, which stay in cache.
+_BLOCK_ENTRIES = 1 << 18  # Kernel values at a time: two megabytes, which stay in cache.
 _VECTORS = 2048  # At a time.
 
 
@@ -42,11 +42,11 @@ def _evaluator(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     if kernel.name != "rbf":
         return lambda X: _combine(model, lambda own: gram(kernel, model.vectors[own], X), len(X))
     centre = model.vectors.mean(axis=0)
-    vectors = distance_factors(model.vectors, centre)[1]
+    vectors = -kernel.gamma * right_factor(model.vectors, centre)
 
     def evaluate(X: np.ndarray) -> np.ndarray:
-        rows = distance_factors(X, centre)[0].T
-        return _combine(model, lambda own: gaussian(kernel, vectors[own] @ rows), len(X))
+        rows = left_factor(X, centre).T
+        return _combine(model, lambda own: gaussian(vectors[own] @ rows), len(X))
 
     return evaluate
 

@@ -8,14 +8,22 @@ SPARE_COLUMNS = 16  # Vector loads may run this far past the end of a row.
 _BLOCK = 384
 
 
-def distance_factors(X: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Matrices L and R such that L(X) @ R(Z).T holds the squared distances.
+def left_factor(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """left_factor(X) @ right_factor(Z).T holds the squared distances.
 
     Distances do not depend on `centre`, but their rounding error does: pass a point in the data.
     """
-    X = X - centre
-    norms, ones = np.einsum("ij,ij->i", X, X), np.ones(len(X))
-    return np.column_stack([X, norms, ones]), np.column_stack([-2 * X, ones, norms])
+    factor = np.empty((len(X), X.shape[1] + 2))
+    X = np.subtract(X, centre, out=factor[:, :-2])
+    factor[:, -2], factor[:, -1] = np.einsum("ij,ij->i", X, X), 1
+    return factor
+
+
+def right_factor(Z: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    factor = left_factor(Z, centre)
+    factor[:, :-2] *= -2
+    factor[:, [-2, -1]] = factor[:, [-1, -2]]
+    return factor
 
 
 def squared_distances(X: np.ndarray) -> np.ndarray:
@@ -23,8 +31,8 @@ def squared_distances(X: np.ndarray) -> np.ndarray:
 
     The shape is (rows, rows + SPARE_COLUMNS), and the square part is exactly symmetric.
     """
-    n = len(X)
-    left, right = distance_factors(X, X.mean(axis=0))
+    n, centre = len(X), X.mean(axis=0)
+    left, right = left_factor(X, centre), right_factor(X, centre)
     distances = np.zeros((n, n + SPARE_COLUMNS), np.float32)
     for start in range(0, n, _BLOCK):
         rows = slice(start, min(start + _BLOCK, n))
@@ -43,7 +51,7 @@ def gram(kernel: Kernel, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
     """Kernel values (len(X), len(Z))."""
     if kernel.name == "rbf":
         centre = Z.mean(axis=0)
-        return gaussian(kernel, distance_factors(X, centre)[0] @ distance_factors(Z, centre)[1].T)
+        return gaussian(left_factor(X, centre) @ (-kernel.gamma * right_factor(Z, centre)).T)
     values = X @ Z.T
     if kernel.name == "linear":
         return values
@@ -55,9 +63,8 @@ def gram(kernel: Kernel, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
         return np.power(values, kernel.degree, out=values)
 
 
-def gaussian(kernel: Kernel, distances: np.ndarray) -> np.ndarray:
-    """Turn squared distances into RBF values, in place."""
-    distances *= -kernel.gamma
+def gaussian(exponents: np.ndarray) -> np.ndarray:
+    """Turn −gamma·d² into RBF values, in place."""
     # Smaller values are zero for every purpose, and subnormal ones slow down exp and BLAS.
-    np.clip(distances, -100.0, 0.0, out=distances)
-    return np.exp(distances, out=distances)
+    np.clip(exponents, -100.0, 0.0, out=exponents)
+    return np.exp(exponents, out=exponents)

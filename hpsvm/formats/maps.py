@@ -1,6 +1,5 @@
 """Writing a map: as a GeoTIFF, as a picture with a legend, or as plain predictions."""
 
-import colorsys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from hpsvm.errors import InputError, RunError, extra
 from hpsvm.fitted import Schema
 from hpsvm.formats.labels import meaning
+from hpsvm.formats.palette import class_colours
 from hpsvm.formats.predictions import check_format, write_predictions
 from hpsvm.formats.rasters import Grid
 
@@ -57,14 +57,7 @@ def _codes(schema: Schema) -> np.ndarray:
 
 
 def _colours(schema: Schema) -> list[tuple[int, ...]]:
-    """Those of the training labels, or hues far apart in three shades."""
-    colours = []
-    for k in range(len(schema.classes)):
-        shade = ((0.75, 0.68), (0.6, 0.97), (0.9, 0.45))[k // 2 % 3]
-        own = colorsys.hsv_to_rgb((0.33 + 0.381966 * k) % 1, *shade)
-        given = bytes.fromhex("".join(schema.class_colours[k : k + 1])[1:])
-        colours.append(tuple(given) or tuple(round(255 * each) for each in own))
-    return colours
+    return class_colours(len(schema.classes), schema.class_colours)
 
 
 def _names(schema: Schema) -> list[str]:

@@ -90,7 +90,7 @@ def wall_time():
             "--time=1",
             "--tasks-per-node=2",
             "--train-fraction=0.9",
-            "--cv=5x2",
+            "--cv=5x4",
             "--out=r.h5",
         ]
         command = [

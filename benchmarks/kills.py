@@ -48,7 +48,7 @@ def kill_at_random(command, out, rng):
             break
     began = time.time()
     with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-        process.wait(rng.uniform(0.1, 4.5))
+        process.wait(rng.uniform(0.1, 8))  # Long enough for a file to grow too old.
         return None
     family = [process, *process.children(recursive=True)]
     ranks = [each for each in family if "PMI_RANK" in each.environ()]
@@ -79,11 +79,12 @@ if __name__ == "__main__":
             (ours, scores), (theirs, expected) = read(out), read(whole)
             same = all(ours[key] == theirs[key] for key in ("best", "test"))
             differences += not (same and np.array_equal(scores, expected, equal_nan=True))
-            repeats += ours["tasks"] - theirs["tasks"]
+            repeats += max(0, ours["tasks"] - theirs["tasks"])
+            print(f"job {number}: {len(ages)} kills so far, {differences} differ", flush=True)
             if len(ages) == KILLS:
                 break
     verdict(
         f"{KILLS} kills in {number + 1} jobs", f"{differences} results differ", 0, not differences
     )
     verdict("oldest file at a kill", f"{max(ages):.1f} s", "5 s", max(ages) <= 5)
-    verdict("saved tasks that ran again", repeats, 0, repeats <= 0)
+    verdict("saved tasks that ran again", repeats, 0, not repeats)

@@ -229,7 +229,7 @@ def run_job(
         for message in notices:
             observer.notice(message)
         if results.summary:
-            observer.notice(f"carrying on from the {len(results.spare)} trials in {job.out}")
+            observer.notice(f"carrying on from the work saved in {job.out}")
         family_of(job.model).prepare(inputs.problem)
         size_cache(inputs.problem, job.memory, backends.memory_share(launch, job, executor))
         return Run(job, inputs, strategy, results, claim, observer).execute(executor)

@@ -9,11 +9,11 @@ import numpy as np
 from common import command, one_core, outside, timed, tune, verdict
 from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
-from stand_ins import rome_sized, write_libsvm
+from stand_ins import ROME_ROWS, rome_sized, write_libsvm, write_split
 
 from hpsvm import SVC
 
-TRAINING_ROWS, TEST_ROWS, GAMMA = 78_000, 700_000, 16
+GAMMA = 16
 READ = """
 import sys, time
 from pathlib import Path
@@ -90,9 +90,7 @@ if __name__ == "__main__":
     X, y = rome_sized()
     binary_fit(X, y)
     with tempfile.TemporaryDirectory() as folder:
-        small, train, test = (Path(folder, f"{name}.el") for name in ("small", "train", "test"))
-        others = np.resize(np.arange(TRAINING_ROWS, len(y)), TEST_ROWS)
-        for path, rows in ((small, slice(100)), (train, slice(TRAINING_ROWS)), (test, others)):
-            write_libsvm(path, X[rows], y[rows])
+        train, test = write_split(folder, X, y, *ROME_ROWS)
+        write_libsvm(small := Path(folder, "small.el"), X[:100], y[:100])
         reading(small, test)
         whole_set(train, test, Path(folder, "r.h5"))

@@ -1,9 +1,12 @@
 """Stand-ins of the size of the Rome and the large Indian Pines sets, which cannot be shipped."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from common import outside
+
+ROME_ROWS, PINES_ROWS = (78_000, 700_000), (33_000, 300_000)  # For training and for the test.
 
 
 @cache
@@ -44,3 +47,12 @@ def pines_sized(features, rows=33_000):
 def write_libsvm(path, X, y):
     row = "%d " + " ".join(f"{k + 1}:%.6g" for k in range(X.shape[1]))
     np.savetxt(path, np.column_stack([y, X]), fmt=row)
+
+
+def write_split(folder, X, y, training_rows, test_rows):
+    """A training and a test file. The test repeats the other rows, if they are too few."""
+    train, test = Path(folder, "train.el"), Path(folder, "test.el")
+    others = np.resize(np.arange(training_rows, len(y)), test_rows)
+    write_libsvm(train, X[:training_rows], y[:training_rows])
+    write_libsvm(test, X[others], y[others])
+    return train, test

@@ -11,7 +11,7 @@ import numpy as np
 from hpsvm.errors import InputError, RunError, extra
 from hpsvm.fitted import Schema
 from hpsvm.formats.labels import meaning
-from hpsvm.formats.palette import class_colours
+from hpsvm.formats.palette import NODATA_COLOUR, class_colours
 from hpsvm.formats.predictions import check_format, write_predictions
 from hpsvm.formats.rasters import Grid
 
@@ -129,7 +129,7 @@ def _write_picture(path: Path, chart: Map) -> None:
     figure = Figure(figsize=(7, 7), dpi=max(120, max(values.shape) / 7))
     axes = figure.add_axes((0, 0, 1, 1), xticks=[], yticks=[])
     if chart.schema.classes:
-        colours = np.array([*_colours(chart.schema), (255, 255, 255)], np.uint8)
+        colours = np.array([*_colours(chart.schema), NODATA_COLOUR], np.uint8)
         axes.imshow(colours[values], interpolation="nearest")
         _draw_legend(axes, chart.schema, colours, bool((chart.values == NO_CLASS).any()))
     else:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-_NODATA, _FRAME = (255, 255, 255), (0, 0, 0)
+NODATA_COLOUR, _FRAME = (255, 255, 255), (0, 0, 0)
 _XYZ_OF_SRGB = np.array(
     [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
 )
@@ -24,7 +24,7 @@ def class_colours(count: int, given: Sequence[str]) -> list[tuple[int, ...]]:
     """Keep the given "#rrggbb", and give each other class the colour farthest from all in use."""
     colours = [tuple(bytes.fromhex(text[1:])) for text in given or [""] * count]
     choices = list(product(range(36, 241, 12), repeat=3))
-    places, taken = _cielab(choices), _cielab([_NODATA, _FRAME, *filter(None, colours)])
+    places, taken = _cielab(choices), _cielab([NODATA_COLOUR, _FRAME, *filter(None, colours)])
     gaps = np.full(len(choices), np.inf)
     for place in taken:
         gaps = np.minimum(gaps, np.linalg.norm(places - place, axis=1))

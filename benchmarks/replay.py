@@ -39,6 +39,7 @@ CASES = {  # Workers, the efficiency that they must reach, and the job's keys.
     "ds": (64, 0.75, {"search": "ds", "budget": 40}),
     "simplex": (64, 0.75, {"search": "simplex", "budget": 40}),
     "loo": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "search": "auto"}),
+    "loo-one": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "log2c": 7, "log2g": -9}),
 }
 ANSWERS, SETUP = {}, {}
 
@@ -137,7 +138,8 @@ def as_rank():
         write_libsvm(train := Path(folder, "pines.el"), *pines_sized(30))
         large = {"train": train, "scale": "minmax", "cv": "10"}
         for case in sys.argv[1:] or CASES:
-            file, keys = (ROOT / "jobs/indian-pines.toml", {}) if case == "loo" else (None, large)
+            real = "train_fraction" in CASES[case][2]
+            file, keys = (ROOT / "jobs/indian-pines.toml", {}) if real else (None, large)
             measured = measure(executor, case, load_job(file, keys | CASES[case][2]))
             report(case, executor.submit(setup_seconds, case).result(), *measured)
 

@@ -55,7 +55,8 @@ class Dispatcher:
         """Results in the order they finish. Calls are drawn only as workers need them."""
         waiting = iter(calls)
         running: dict[Future[Any], Any] = {}
-        finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        # Not a SimpleQueue, which waits for ever if a signal's handler outlasts the timeout.
+        finished: queue.Queue[Future[Any]] = queue.Queue()
         while True:
             # A few spare tasks per worker hide the round trip.
             window = 2 + 3 * self._account()

@@ -173,7 +173,8 @@ def test_a_lost_mpi_rank_ends_the_step(rank, endless_job):
     with started(
         "srun", "-J", "lost", "-n3", "--mpi=pmi2", *TUNE, *endless_job, "--out=r.h5"
     ) as srun:
-        wait_until(Path("r.h5").exists)
+        # Not the first save: the ranks are then still shaking hands, and rank 0 cannot answer.
+        wait_until(lambda: summary_of("r.h5").get("seconds", {}).get("search", 0) > 1)
         task_of(*own_jobs("lost"), rank).send_signal(signal.SIGKILL)
         assert srun.wait(20) != 0
     assert summary_of("r.h5")["status"] == ("interrupted" if rank else "running")

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["LSSVC", "LSSVR", "SVC", "SVR", "TuneCV"]
+__all__ = ["LSSVC", "LSSVR", "SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "TuneCV"]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,20 +5,27 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hpsvm.fitted import Schema
+from hpsvm.matrix import Matrix
 
-MAX_CELLS = 2_000_000_000  # Data are held as dense doubles, so this is 16 GB.
+MAX_CELLS = 2_000_000_000  # As doubles, 16 GB.
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows of features. Labels are text, as the user spelled them."""
+    """Rows of features. Labels are text, as the user spelled them.
+
+    Until a table is encoded, NaN marks a missing number, and a text column holds places in
+    `schema.categories`.
+    """
 
     source: str
-    X: np.ndarray
+    X: Matrix
     labels: np.ndarray | None
     schema: Schema
-    lines: np.ndarray | None = None  # Where each row stood in a text file.
+    lines: np.ndarray | None = None  # Where each row stood in its file.
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # Those set aside on request.
+    unit: str = "line"  # What `lines` counts.
+    form: str = ""  # How the file was understood.
 
     def part(self, rows: np.ndarray) -> "Dataset":
         return replace(
@@ -30,4 +37,6 @@ class Dataset:
         )
 
     def where(self, row: int) -> str:
-        return self.source if self.lines is None else f"{self.source}, line {self.lines[row]}"
+        return (
+            self.source if self.lines is None else f"{self.source}, {self.unit} {self.lines[row]}"
+        )

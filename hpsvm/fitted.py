@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
+
+from hpsvm.matrix import Matrix, in_columns
 
 Scheme = Literal["ovo", "ova", "regression"]
 
@@ -13,12 +16,16 @@ KERNEL_PARAMETERS = {
     "linear": (),
     "poly": ("gamma", "degree", "coef0"),
     "sigmoid": ("gamma", "coef0"),
+    "precomputed": (),
 }
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """exp(−gamma·d²), x·z, (gamma·x·z + coef0)^degree or tanh(gamma·x·z + coef0)."""
+    """exp(−gamma·d²), x·z, (gamma·x·z + coef0)^degree or tanh(gamma·x·z + coef0).
+
+    With the "precomputed" kernel, a row holds its kernel values against all training rows.
+    """
 
     name: str = "rbf"
     gamma: float = 1.0
@@ -30,20 +37,22 @@ class Kernel:
 class Model:
     """Binary machines f(x) = Σ coef·k(vector, x) + bias over one set of support vectors.
 
-    One-vs-all has a row of `coef` per class, and regression has a single row.
+    One-vs-all has a row of `coef` per class, and regression and one-class a single row.
     One-vs-one has LIBSVM's layout: vectors are grouped by class, and the machine for classes
     p < q takes row q−1 for the vectors of p and row p for those of q. It is positive for p.
     """
 
     kernel: Kernel
     scheme: Scheme
-    vectors: np.ndarray  # (vectors, features), after scaling
+    vectors: Matrix  # (vectors, features), after scaling; without features if precomputed
     rows: np.ndarray  # (vectors,) the training row of each
     counts: np.ndarray  # (classes,) vectors per class; one entry for regression
     coef: np.ndarray
     bias: np.ndarray  # (machines,)
     converged: bool = True
-    steps: int = 0  # Of the SMO solver, over all machines.
+    # (machines, 2) if calibrated: A and B of the positive side's probability, 1/(1 + exp(A·f + B)).
+    sigmoids: np.ndarray | None = None
+    log: np.ndarray | None = None  # (machines, 3) of a fresh fit: SMO steps, aᵀKa and epsilon.
 
 
 @dataclass(frozen=True)
@@ -53,9 +62,17 @@ class Scaling:
     method: str
     offset: np.ndarray
     scale: np.ndarray
+    columns: np.ndarray | None = None  # For sparse data, whose offset is 0: those that are scaled.
 
-    def apply(self, X: np.ndarray) -> np.ndarray:
-        return (X - self.offset) / self.scale
+    def apply(self, X: Matrix) -> Matrix:
+        if self.columns is None:
+            return (X - self.offset) / self.scale
+        if self.method == "none":
+            return X
+        known = in_columns(X, self.columns)
+        values, width = known.data / self.scale[known.indices], self.columns.max(initial=0) + 1
+        shape = X.shape[0], max(X.shape[1], int(width))
+        return sparse.csr_array((values, self.columns[known.indices], known.indptr), shape)
 
 
 @dataclass(frozen=True)
@@ -63,7 +80,7 @@ class Schema:
     """How the training file named things, so that later files are read the same way."""
 
     features: tuple[str, ...]  # Empty if the columns had no names.
-    columns: tuple[int, ...]  # Where the features stood among a table's columns.
+    columns: tuple[int, ...]  # Where the features stood among a table's columns, unless sparse.
     width: int  # The table's number of columns, with the label and the dropped ones.
     label: str  # The label column's name, if it had one.
     label_column: int  # Its position, or −1 outside tables.
@@ -71,6 +88,15 @@ class Schema:
     classes: tuple[str, ...] = ()  # Labels as the user spelled them; empty for regression.
     class_names: tuple[str, ...] = ()  # A scene's legend, if it has one,
     class_colours: tuple[str, ...] = ()  # and its colours as #rrggbb.
+    sparse: bool = False
+    # Per feature of a table: its categories if it is text, and what replaces a missing number.
+    categories: tuple[tuple[str, ...], ...] = ()
+    fills: tuple[float, ...] = ()
+
+    @property
+    def count(self) -> int:
+        """Of the features, before text is encoded."""
+        return self.width if self.sparse else len(self.columns)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ from typing import Annotated
 import typer
 
 from hpsvm import __version__
+from hpsvm.cli import svm
+from hpsvm.cli.export import export
+from hpsvm.cli.inspect import inspect
 from hpsvm.cli.output import report_error
 from hpsvm.cli.predict import predict
 from hpsvm.cli.show import show
@@ -21,6 +24,10 @@ app.command()(tune)
 app.command()(show)
 app.command()(predict)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(submit)
+app.command()(inspect)
+app.command()(export)
+app.command(context_settings={"ignore_unknown_options": True})(svm.svm_train)
+app.command(context_settings={"ignore_unknown_options": True})(svm.svm_predict)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,8 +1,9 @@
-"""What `tune` and `predict` share: the options for workers, and being one of several ranks."""
+"""What the commands share: options for columns and workers, and being one of several ranks."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -26,6 +27,11 @@ def key(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
+Label = Annotated[Text, key("COLUMN", "Default: the last. Or the polygons' field.")]
+Drop = Annotated[list[str] | None, key("COLUMN", "Leave a column out. Repeatable.")]
+Categorical = Annotated[list[str] | None, key("COLUMN", "Its values are categories. Repeatable.")]
+
+WorkerJob = Annotated[Path | None, key("JOB.toml", "Take the keys for workers from it.")]
 Backend = Annotated[Text, key("NAME", "auto (default), local, mpi, dask or slurm.")]
 Workers = Annotated[Text, key("N", "Default: one per core.")]
 Memory = Annotated[Text, key("SIZE", "The most that one worker may use, as in 4GB.")]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpsvm.tuning.observer import Progress
 
-_UNITS = {"search": "trials", "refit": "tasks", "map": "pixels"}
+_UNITS = {"search": "trials", "refit": "tasks", "fit": "tasks", "map": "pixels"}
 
 
 def plain(text: str) -> str:

@@ -17,13 +17,16 @@ def predict(
     data: Annotated[Path, typer.Argument(metavar="INPUT", help="Rows, or a scene.")],
     out: Annotated[Path, key("FILE", ".txt, .csv or .npy; for a scene also .tif or .png.")],
     confidence: Annotated[
-        bool, typer.Option("--confidence", help="Add a band of margins to a .tif, from 0 to 100.")
+        bool, typer.Option("--confidence", help="Add a band to a .tif, from 0 to 100.")
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", "--probability", help="Write one for each class.")
     ] = False,
     nodata: Annotated[float | None, key("X", "A further value that means no data.")] = None,
     tile: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Read N × N pixels at a time.")
     ] = None,
-    job: Annotated[Path | None, key("JOB.toml", "Take the keys for workers from it.")] = None,
+    job: options.WorkerJob = None,
     backend: options.Backend = None,
     workers: options.Workers = None,
     memory: options.Memory = None,
@@ -40,7 +43,7 @@ def predict(
         from hpsvm.tuning.application import Request, predict_file
         from hpsvm.tuning.job import load_worker_keys
 
-        request = Request(results, data, confidence, tile, nodata)
+        request = Request(results, data, confidence, tile, nodata, probabilities)
         with options.as_coordinator(
             terminal, lambda: load_worker_keys(job, context.params), backend
         ) as company:

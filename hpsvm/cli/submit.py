@@ -77,7 +77,7 @@ def submit(
     check_writable(out)
     inputs = load_inputs(job, lambda message: None)
     strategy = build_strategy(job, inputs.problem, build_spaces(job, inputs.problem))
-    open_results(job, inputs, strategy, parsed.params["overwrite"])
+    open_results(inputs.job, inputs, strategy, parsed.params["overwrite"])
     number = slurm.call("sbatch", "--parsable", script=script).partition(";")[0]
     Path(f"{out}.sbatch").write_text(script)
     print(f"Submitted batch job {plain(number)}")

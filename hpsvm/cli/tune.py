@@ -22,12 +22,14 @@ def tune(
     job_file: Annotated[
         Path | None, typer.Argument(metavar="[JOB.toml]", help="Options win over it.")
     ] = None,
-    train: Annotated[Text, key("FILE", "A table, a LIBSVM file or a scene.")] = None,
+    train: Annotated[Text, key("FILE", "A table, a LIBSVM file, FILE:X,Y or a scene.")] = None,
     test: Annotated[Text, key("FILE", "Rows or a scene's labels, to test on once.")] = None,
-    label: Annotated[Text, key("COLUMN", "Default: the last. Or the polygons' field.")] = None,
-    drop: Annotated[list[str] | None, key("COLUMN", "Leave a column out. Repeatable.")] = None,
+    label: options.Label = None,
+    drop: options.Drop = None,
+    categorical: options.Categorical = None,
     source: Annotated[Text, key("TEXT", "Where to get the files, if they are missing.")] = None,
-    labels: Annotated[Text, key("FILE", "A scene's ground truth: a raster or polygons.")] = None,
+    labels: Annotated[Text, key("FILE", "A scene's ground truth, or the rows' labels.")] = None,
+    test_labels: Annotated[Text, key("FILE", "The test rows' labels, if they are apart.")] = None,
     unlabelled: Annotated[Text, key("X", "Marks no label. Default: its nodata, or 0.")] = None,
     nodata: Annotated[Text, key("X", "A further value that means no data in the scene.")] = None,
     exclude_bands: Annotated[
@@ -42,10 +44,16 @@ def tune(
     block_size: Annotated[Text, key("N", "In pixels. Default: a tenth of the scene.")] = None,
     buffer: Annotated[Text, key("N", "Pixels between the sides of a split. Default: 2.")] = None,
     scale: Annotated[Text, key("NAME", "standard (default), minmax or none.")] = None,
-    model: Annotated[Text, key("NAME", "svc (default), lssvc, svr or lssvr.")] = None,
+    model: Annotated[Text, key("NAME", "svc (default), nusvc, lssvc, svr, nusvr, lssvr.")] = None,
     kernel: Annotated[Text, key("NAME,..", "rbf (default), linear, poly, sigmoid.")] = None,
     multiclass: Annotated[Text, key("NAME", "ovo (default) or ova.")] = None,
     class_weight: Annotated[Text, key("WEIGHTS", "balanced, or LABEL=WEIGHT,...")] = None,
+    probability: Annotated[
+        bool | None,
+        typer.Option(
+            "--probability/--no-probability", help="Calibrate the model.", show_default=False
+        ),
+    ] = None,
     tol: Annotated[Text, key("X", "The solver's tolerance. Default: 0.001.")] = None,
     max_iter: Annotated[Text, key("N", "Steps per fit. Default: 10 million.")] = None,
     search: Annotated[Text, key("NAME", "auto (default), grid, csa, ds or simplex.")] = None,

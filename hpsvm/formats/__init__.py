@@ -1,48 +1,130 @@
-"""Readers for users' files."""
+"""Readers and writers for users' files. The functions here read rows from any format."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.dataset import Dataset
+from hpsvm.errors import InputError
 from hpsvm.fitted import Schema
-from hpsvm.formats import libsvm, table
-from hpsvm.formats.text import text_chunks
+from hpsvm.formats import libsvm, tables
+from hpsvm.formats.arrays import holds_arrays, open_arrays
+from hpsvm.formats.encoding import Encoder
+from hpsvm.formats.selection import Wishes, later_rows, training_rows
+from hpsvm.formats.sheets import holds_sheet, read_sheet
+from hpsvm.formats.text import read_words, text_chunks
+from hpsvm.formats.variables import Variables
+from hpsvm.matrix import Matrix, as_sparse, suits_sparse
 
 Notice = Callable[[str], None]
 
 
-def _open(path: Path) -> tuple[bool, Iterator[str]]:
-    """Whether it is a LIBSVM file or a table, which its contents tell; and its text."""
+def _open(path: Path, expected: Collection[str]) -> tuple[bool, Iterator[Any]]:
+    """True and the text of a LIBSVM file, which its contents tell; or false and a table."""
+    if holds_sheet(path):
+        return False, read_sheet(path, expected)
     chunks = text_chunks(path)
     first = next(chunks)
-    return libsvm.recognises(first), chain([first], chunks)
+    if libsvm.recognises(first):
+        return True, chain([first], chunks)
+    return False, tables.from_text(path, chain([first], chunks), expected)
 
 
-def read_training_rows(
-    path: Path, label: str | None, drop: Sequence[str], aside: Sequence[str] = ()
-) -> Dataset:
-    """`aside` names further columns."""
-    sparse, chunks = _open(path)
-    if sparse:
-        libsvm.refuse_columns(path, label, [*drop, *aside])
-        return libsvm.read(path, chunks)
-    return table.read_training(path, "".join(chunks), label, drop, aside)
+def _refuse_columns(source: object, form: str, wishes: Wishes) -> None:
+    if wishes.named:
+        raise InputError(f"{source} is {form}, so it has no column {wishes.named[0]!r}")
 
 
-def read_rows_like(path: Path, schema: Schema, notice: Notice) -> Dataset:
-    """Read test rows, with the features that `schema` describes."""
-    sparse, chunks = _open(path)
-    if sparse:
-        return libsvm.read(path, chunks, schema, notice)
-    return table.read_like(path, "".join(chunks), schema)
+def _sparse_rows(variables: Variables, matrix: Matrix) -> Matrix:
+    if not np.isfinite((X := as_sparse(matrix)).data).all():
+        raise InputError(f"{variables.source} holds NaN or infinity, which sparse data must not")
+    return X
 
 
-def read_batches_like(path: Path, schema: Schema, notice: Notice) -> Iterator[np.ndarray]:
-    """The same features, a few megabytes at a time."""
-    sparse, chunks = _open(path)
-    if sparse:
-        return libsvm.batches(path, chunks, schema, notice)
-    return table.batches(path, chunks, schema)
+def _training_arrays(variables: Variables, wishes: Wishes, notice: Notice) -> Dataset:
+    if wishes.label in variables.arrays:
+        variables.labels_name, wishes = str(wishes.label), replace(wishes, label=None)
+    matrix, labels = variables.matrix(), None
+    if wishes.labelled and (wishes.label is None or variables.labels_name):
+        guessed, labels = not variables.labels_name, variables.own_labels(matrix.shape[0], True)
+        if labels is not None and guessed:
+            notice(f"the labels of {variables.source} are the array {variables.labels_name}")
+    if issparse(matrix) and suits_sparse(matrix.shape, matrix.nnz):
+        _refuse_columns(variables.source, "a sparse matrix", wishes)
+        schema = Schema((), (), matrix.shape[1], "", -1, 1, sparse=True)
+        X = _sparse_rows(variables, matrix)
+        return Dataset(variables.source, X, labels, schema, form="a sparse matrix")
+    tables.check_size(variables.source, *(*matrix.shape, 1)[:2])
+    wishes = replace(wishes, labelled=wishes.labelled and labels is None)
+    data = training_rows(tables.joined(variables.batches(matrix)), wishes, notice)
+    return data if labels is None else replace(data, labels=labels)
+
+
+def with_labels(data: Dataset, path: Path) -> Dataset:
+    """Labels from an array, or from a text file with one to a line."""
+    if not holds_arrays(path):
+        return replace(data, labels=np.array(read_words(path, data.X.shape[0])))
+    with open_arrays(path) as arrays:
+        variables = Variables(path, arrays)
+        return replace(data, labels=variables.labels(variables.name, data.X.shape[0]))
+
+
+def read_training_rows(path: Path, wishes: Wishes, notice: Notice) -> Dataset:
+    """A table's text and gaps are not yet encoded."""
+    if holds_arrays(path):
+        with open_arrays(path) as arrays:
+            return _training_arrays(Variables(path, arrays), wishes, notice)
+    is_libsvm, content = _open(path, [name for name in wishes.named if not name.isdecimal()])
+    if not is_libsvm:
+        return training_rows(tables.joined(content), wishes, notice)
+    _refuse_columns(path, "a LIBSVM file", wishes)
+    return libsvm.read(path, content, labelled=wishes.labelled)
+
+
+def _sparse_like(variables: Variables, matrix: Matrix, schema: Schema) -> Dataset | None:
+    if not issparse(matrix) or not schema.sparse:
+        return None
+    return Dataset(variables.source, _sparse_rows(variables, matrix), None, schema)
+
+
+def read_rows_like(path: Path, schema: Schema, notice: Notice, labelled: bool = True) -> Dataset:
+    """Test rows, with the features that `schema` describes and any labels that they have."""
+    if holds_arrays(path):
+        with open_arrays(path) as arrays:
+            matrix = (variables := Variables(path, arrays)).matrix()
+            data = _sparse_like(variables, matrix, schema) or next(
+                later_rows([tables.joined(variables.batches(matrix))], schema, labelled)
+            )
+            if labelled and (data.labels is None or variables.labels_name):
+                return replace(data, labels=variables.own_labels(matrix.shape[0], False))
+            return data
+    is_libsvm, content = _open(path, schema.features)
+    if is_libsvm:
+        return libsvm.read_like(path, content, schema, notice)
+    return next(later_rows([tables.joined(content)], schema, labelled))
+
+
+def _batches(path: Path, schema: Schema, notice: Notice) -> Iterator[Dataset]:
+    if holds_arrays(path):
+        with open_arrays(path) as arrays:
+            matrix = (variables := Variables(path, arrays)).matrix()
+            whole = _sparse_like(variables, matrix, schema)
+            yield from [whole] if whole else later_rows(variables.batches(matrix), schema, False)
+        return
+    is_libsvm, content = _open(path, schema.features)
+    if is_libsvm:
+        yield from libsvm.batches(path, content, schema, notice)
+    else:
+        yield from later_rows(content, schema, False)
+
+
+def read_batches_like(path: Path, schema: Schema, notice: Notice) -> Iterator[Matrix]:
+    """The same features, encoded, a few megabytes at a time."""
+    encoder = Encoder(schema)
+    yield from map(encoder, _batches(path, schema, notice))
+    encoder.report(path, notice)

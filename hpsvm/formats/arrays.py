@@ -9,16 +9,22 @@ from typing import Any
 
 import h5py
 import numpy as np
+from scipy import sparse
 
 from hpsvm.errors import InputError
 from hpsvm.formats.paths import check_readable, locate
 
 _SUFFIXES = (".h5", ".hdf5", ".he5", ".mat", ".npy", ".npz")
-_DAMAGE = (OSError, ValueError, EOFError, TypeError, IndexError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (OSError, ValueError, EOFError, TypeError, LookupError, zipfile.BadZipFile, zlib.error)
 
 
 def holds_arrays(path: Path) -> bool:
-    return locate(path)[0].suffix.lower() in _SUFFIXES
+    file = locate(path)[0]
+    if file.suffix.lower() != ".mat" or not file.is_file():
+        return file.suffix.lower() in _SUFFIXES
+    check_readable(file)
+    with open(file, "rb") as stream:  # MATLAB's `save -ascii` writes a table under the same name.
+        return b"\0" in (start := stream.read(4096)) or start.startswith(b"MATLAB")
 
 
 class _Transposed:
@@ -32,50 +38,118 @@ class _Transposed:
         return self.stored[(..., *window[::-1])].T
 
 
+def _fields(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A MATLAB v5 file's arrays, with those of a struct as STRUCT/FIELD."""
+    for name, each in variables.items():
+        if isinstance(each, np.ndarray) and each.dtype.names and each.size == 1:
+            yield from _fields({k: each[k].item() for k in each.dtype.names}, f"{prefix}{name}/")
+        elif sparse.issparse(each):
+            yield prefix + name, sparse.csr_array(each)
+        elif isinstance(each, np.ndarray) and not name.startswith("__"):
+            yield prefix + name, each
+
+
+def _matlab_objects(file: h5py.File, names: list[str]) -> dict[str, Any]:
+    """A MATLAB v7.3 file's arrays. Text is held as character codes, and a cell as a reference."""
+
+    def text(codes: np.ndarray) -> str:
+        return codes.astype("<u2").tobytes().decode("utf-16-le", "replace")
+
+    def cell(item: h5py.Dataset) -> Any:
+        return text(item[()]) if item.attrs.get("MATLAB_class") == b"char" else item[()]
+
+    arrays: dict[str, Any] = {}
+    for name, item in ((name, file[name]) for name in names if name[0] != "#"):
+        kind = item.attrs.get("MATLAB_class")
+        if "MATLAB_sparse" in item.attrs and "data" in item:
+            shape = int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1
+            arrays[name] = sparse.csc_array(
+                tuple(item[k][:] for k in ("data", "ir", "jc")), shape
+            ).tocsr()
+        elif not isinstance(item, h5py.Dataset) or "MATLAB_sparse" in item.parent.attrs:
+            continue
+        elif "MATLAB_object_decode" in item.attrs:  # A table, a string or a categorical.
+            arrays[name] = np.empty(0, object)
+        elif kind == b"char":
+            arrays[name] = np.array([text(row) for row in item[()].T])
+        elif kind == b"cell":
+            arrays[name] = np.fromiter((cell(file[each]) for each in item[()].flat), object)
+        else:
+            arrays[name] = _Transposed(item)
+    return arrays
+
+
 def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
     suffix = path.suffix.lower()
     if suffix == ".npy":
         return {path.stem: np.load(path, mmap_mode="r")}
     if suffix == ".npz":
-        return dict(stack.enter_context(np.load(path)))
+        archive = stack.enter_context(np.load(path))
+        is_sparse = {"format", "shape", "data"} <= set(archive)
+        return {path.stem: sparse.csr_array(sparse.load_npz(path))} if is_sparse else dict(archive)
     if suffix == ".mat" and not h5py.is_hdf5(path):
         from scipy.io import matlab
 
         try:
-            variables = matlab.loadmat(path)
+            return dict(_fields(matlab.loadmat(path)))
         except matlab.MatReadError as error:
             raise ValueError from error
-        return {name: each for name, each in variables.items() if isinstance(each, np.ndarray)}
     file = stack.enter_context(h5py.File(path, "r", locking=False))
+    if "format_version" in file.attrs and "trials" in file:
+        raise InputError(f"{path} holds the results of a job, not data; hpsvm show describes it")
     names: list[str] = []
     file.visit(names.append)
-    arrays = {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
     if suffix == ".mat":
-        return {name: _Transposed(each) for name, each in arrays.items() if name[0] != "#"}
-    return arrays
+        return _matlab_objects(file, names)
+    return {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+
+
+def describe(arrays: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
 
 
 @contextmanager
-def open_array(path: Path, dimensions: int, what: str) -> Iterator[Any]:
-    """The named array, or the only one of that many dimensions. It is read when it is sliced."""
-    file, name = locate(path)
+def open_arrays(path: Path) -> Iterator[dict[str, Any]]:
+    """All of a file's arrays. Some are read only when they are sliced."""
+    file = locate(path)[0]
     check_readable(file)
     with ExitStack() as stack:
         try:
             arrays = _contents(file, stack)
-        except _DAMAGE:
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            if "object" in str(error).lower() and file.suffix.lower() in (".npy", ".npz"):
+                raise InputError(
+                    f"{file} holds Python objects; save numbers or plain text"
+                ) from None
             raise InputError(f"{file} is damaged, or is not a {file.suffix} file") from None
+        yield arrays
+
+
+def holds_cube(path: Path) -> bool:
+    """Whether the named array, or else any, has three dimensions."""
+    name = locate(path)[1]
+    with open_arrays(path) as arrays:
+        return any(len(each.shape or ()) == 3 for k, each in arrays.items() if name in ("", k))
+
+
+@contextmanager
+def open_array(path: Path, dimensions: int, what: str) -> Iterator[Any]:
+    """The named array, or the only one of that many dimensions."""
+    file, name = locate(path)
+    with open_arrays(path) as arrays:
         fitting = [
             each
             for each, array in arrays.items()
             if len(array.shape or ()) == dimensions
             and array.dtype.kind in "biuf"
+            and not sparse.issparse(array)
             and name in ("", each)
         ]
         # To MATLAB, a number or a list is a matrix too.
         fitting = [each for each in fitting if min(arrays[each].shape[:2]) > 1] or fitting
         if len(fitting) != 1:
-            contents = ", ".join(f"{each} {array.shape}" for each, array in arrays.items())
             cure = f"; choose one with {file.name}:NAME" if fitting else ""
-            raise InputError(f"{path}: expected {what}, and found {contents or 'nothing'}{cure}")
+            raise InputError(f"{path}: expected {what}, and found {describe(arrays)}{cure}")
         yield arrays[fitting[0]]

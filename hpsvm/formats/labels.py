@@ -7,7 +7,7 @@ import numpy as np
 
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
-from hpsvm.formats.cells import MISSING, is_number
+from hpsvm.formats.cells import is_missing, is_number
 
 
 def meaning(label: str) -> float | str:
@@ -21,7 +21,7 @@ def _distinct(data: Dataset) -> tuple[list[str], np.ndarray, np.ndarray]:
         raise InputError(f"{data.source} has no label column {data.schema.label}".strip())
     texts, first, inverse = np.unique(data.labels, return_index=True, return_inverse=True)
     for text, row in zip(texts.tolist(), first, strict=True):
-        if text.lower() in MISSING:
+        if is_missing(text) or text.lower().lstrip("+-") == "inf":
             raise InputError(f"{data.where(row)}: the label is missing ({text or 'empty'})")
     return texts.tolist(), first, inverse
 
@@ -37,13 +37,12 @@ def class_numbers(data: Dataset, known: Sequence[str] = ()) -> tuple[np.ndarray,
     return np.array([number[meaning(text)] for text in texts])[inverse], classes
 
 
-def target_values(data: Dataset) -> np.ndarray:
+def target_values(
+    data: Dataset, cure: str = "for classes, use the model svc or lssvc"
+) -> np.ndarray:
     texts, first, inverse = _distinct(data)
     values = [meaning(text) for text in texts]
     for value, row in zip(values, first, strict=True):
         if isinstance(value, str) or not math.isfinite(value):
-            raise InputError(
-                f"{data.where(row)}: the target {value!r} is not a number; "
-                "for classes, use the model svc or lssvc"
-            )
+            raise InputError(f"{data.where(row)}: the target {value!r} is not a number; {cure}")
     return np.array(values, float)[inverse]

@@ -2,19 +2,26 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 import numpy as np
+from scipy import sparse
 
-from hpsvm.dataset import MAX_CELLS, Dataset
+from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
 from hpsvm.fitted import Schema
+from hpsvm.formats.tables import check_size
+from hpsvm.formats.text import text_chunks
+from hpsvm.matrix import Matrix, as_sparse, suits_sparse
 
 _ROW = re.compile(
-    r"^[ \t]*(?:[^\s#,;:]+[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[^\s:,;]+(?:\s|$)", re.MULTILINE
+    r"^[ \t]*(?:(?:[^\s#,;:]+|\d+(?:,\d+)+)[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[^\s:,;]+(?:\s|$)",
+    re.MULTILINE,
 )
 _ENTRY = re.compile(r"(-?\d+):([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf\w*))", re.I | re.A)
 _BATCH_VALUES = 1 << 20
@@ -39,9 +46,12 @@ def recognises(text: str) -> bool:
     return 2 * sum(bool(_ROW.match(line)) for line in lines) >= max(len(lines), 1)
 
 
-def refuse_columns(path: Path, label: str | None, others: Sequence[str]) -> None:
-    if label is not None or others:
-        raise InputError(f"{path} is a LIBSVM file, so it has no column {label or others[0]!r}")
+def text_of(path: Path) -> Iterator[str]:
+    """The chunks of a file that must be in this format."""
+    chunks = text_chunks(path)
+    if not recognises(first := next(chunks)) and re.search(r"^[^#:\n]*[,;]", first, re.MULTILINE):
+        raise InputError(f"{path} is not in LIBSVM's format; hpsvm tune and predict read tables")
+    return chain([first], chunks)
 
 
 def _diagnose(path: Path, text: str, first_line: int, largest: int) -> NoReturn:
@@ -59,17 +69,19 @@ def _diagnose(path: Path, text: str, first_line: int, largest: int) -> NoReturn:
                     f"{where}: feature {index} is {value}; NaN and infinity cannot be used"
                 )
             if index[0] == "-" or float(index) > largest:
-                raise InputError(f"{where}: the index {index} is not between 0 and {largest}")
+                raise InputError(
+                    f"{where}: the index {index} is not between 0 and the limit of {largest:,}; "
+                    "number the features from 1"
+                )
             if int(index) in seen:
                 raise InputError(f"{where}: an index occurs twice")
             seen.add(int(index))
     raise InputError(f"{path} is not in LIBSVM's format after line {first_line}")
 
 
-def _parts(path: Path, chunks: Iterable[str]) -> Iterator[_Part]:
+def _parts(path: Path, chunks: Iterable[str], line: int = 1) -> Iterator[_Part]:
     from hpsvm.formats.libsvm_scan import LARGEST_INDEX, scan
 
-    line = 1
     for text in chunks:
         raw, lines = text.encode() + b"\n", text.count("\n")
         found, values = scan(np.frombuffer(raw, np.uint8), lines + 1), np.empty(0)
@@ -85,31 +97,13 @@ def _parts(path: Path, chunks: Iterable[str]) -> Iterator[_Part]:
             _diagnose(path, text, line, LARGEST_INDEX)
         if len(found.rows):
             labels = np.array([raw[a:b].decode() for a, b in found.rows[:, 1:3].tolist()])
+            if (several := np.strings.find(labels, ",") >= 0).any():
+                raise InputError(
+                    f"{path}, line {line + found.rows[several.argmax(), 0]}: "
+                    f"{str(labels[several.argmax()])!r} is several labels; a row may have only one"
+                )
             yield _Part(labels, line + found.rows[:, 0], rows, found.indices, values[:-1])
         line += lines
-
-
-def _width_like(path: Path, part: _Part, like: Schema, before: int, notice: Notice) -> int:
-    """The width that a later file has with these rows. It may exceed the training data's."""
-    first, known = like.first_index, len(like.columns)
-    if part.indices.min(initial=first) < first:
-        raise InputError(
-            f"{path}, line {part.lines[part.rows[part.indices.argmin()]]}: it has an index 0, "
-            "but the training data count their features from 1"
-        )
-    width = int(part.indices.max(initial=first)) - first + 1
-    if width > known and like.label_column >= 0:
-        raise InputError(f"{path} has {width} features, but the training data have {known}")
-    if width > known >= before:
-        notice(f"{path} has {width} features and the training data {known}; the rest were 0 there")
-    return max(width, known, before)
-
-
-def _check_size(path: Path, rows: int, width: int) -> None:
-    if rows * width > MAX_CELLS:
-        raise InputError(
-            f"{path} has {rows:,} rows of {width:,} features, and the limit is {MAX_CELLS:,} values"
-        )
 
 
 def _grow(X: np.ndarray, shape: tuple[int, int], shift: int) -> None:
@@ -123,41 +117,115 @@ def _grow(X: np.ndarray, shape: tuple[int, int], shift: int) -> None:
             X[some] = np.pad(old[some], ((0, 0), (shift, shape[1] - width - shift)))
 
 
-def read(
-    path: Path, chunks: Iterable[str], like: Schema | None = None, notice: Notice = lambda _: None
-) -> Dataset:
-    """A test file (`like` is given) is padded to the training width, and may be wider."""
-    X, first, labelled, numbered = np.zeros((0, 0)), like.first_index if like else 1, [], []
-    for part in _parts(path, chunks):
-        (rows, width), shift = X.shape, 0
-        if like:
-            width = _width_like(path, part, like, width, notice)
+def _sparse(parts: list[_Part], first: int, width: int) -> Matrix:
+    counts = np.concatenate([np.bincount(part.rows, minlength=len(part.lines)) for part in parts])
+    values = np.concatenate([part.values for part in parts])
+    indices = np.concatenate([part.indices for part in parts]) - first
+    starts = np.concatenate([[0], np.cumsum(counts)])
+    return as_sparse(sparse.csr_array((values, indices, starts), (len(counts), width)))
+
+
+def _gathered(path: Path, parts: Iterable[_Part], like: Schema | None) -> Dataset:
+    """Dense rows grow in place. Once they promise to be sparse, the parts are kept instead."""
+    X, labelled, numbered = np.zeros((0, 0)), [], []
+    kept: list[_Part] = []
+    first, rows, width, values = like.first_index if like else 1, 0, like.count if like else 0, 0
+    for part in parts:
+        shift = first - int(part.indices.min(initial=first))
+        first, values = first - shift, values + int(np.count_nonzero(part.values))
+        width = max(width + shift, int(part.indices.max(initial=first)) - first + 1)
+        shape = rows + len(part.lines), width
+        if not kept and (like.sparse if like else suits_sparse(shape, values)):
+            down, across = np.nonzero(X)
+            indices = (across + first + shift).astype(np.int32)
+            kept, X = (
+                [_Part(np.empty(0), np.empty(rows), down, indices, X[down, across])],
+                X[:0].copy(),
+            )
+        if kept:
+            check_size(path, shape[0], values // shape[0])
+            kept.append(part)
         else:
-            shift = first - int(part.indices.min(initial=first))
-            first -= shift
-            width = max(width + shift, int(part.indices.max(initial=first)) - first + 1)
-        _check_size(path, rows + len(part.lines), width)
-        _grow(X, (rows + len(part.lines), width), shift)
-        X[rows + part.rows, part.indices - first] = part.values
+            check_size(path, *shape)
+            _grow(X, shape, shift)
+            X[rows + part.rows, part.indices - first] = part.values
+        rows = shape[0]
         labelled.append(part.labels)
         numbered.append(part.lines)
+    if not rows:
+        raise InputError(f"{path} has no rows")
+    thin = like.sparse if like else suits_sparse((rows, width), values)
+    if kept and not thin:
+        check_size(path, rows, width)
+        X = _sparse(kept, first, width).toarray()
+    schema = like or Schema(
+        (), () if thin else tuple(range(width)), width, "", -1, first, sparse=thin
+    )
     labels, lines = np.concatenate(labelled), np.concatenate(numbered)
-    if (bare := labels == "").any() and (like is None or not bare.all()):
-        raise InputError(f"{path}, line {lines[bare.argmax()]}: the row has no label")
-    schema = like or Schema((), tuple(range(X.shape[1])), X.shape[1], "", -1, first)
-    return Dataset(str(path), X, None if bare.all() else labels, schema, lines)
+    form = f"LIBSVM text, with indices from {first}"
+    return Dataset(
+        str(path), _sparse(kept, first, width) if thin else X, labels, schema, lines, form=form
+    )
 
 
-def batches(
-    path: Path, chunks: Iterable[str], like: Schema, notice: Notice
-) -> Iterator[np.ndarray]:
-    width = 0
+def _checked(data: Dataset, required: bool) -> Dataset:
+    """Either every row has a label, or none."""
+    bare = np.asarray(data.labels == "")
+    if bare.any() and (required or not bare.all()):
+        raise InputError(f"{data.where(int(bare.argmax()))}: the row has no label")
+    return replace(data, labels=None) if bare.all() else data
+
+
+def read(path: Path, chunks: Iterable[str], labelled: bool = True, line: int = 1) -> Dataset:
+    """The file's own indices fix its base and its width. `line` is that of the first chunk."""
+    return _checked(_gathered(path, _parts(path, chunks, line), None), labelled)
+
+
+def _parts_like(path: Path, chunks: Iterable[str], like: Schema, notice: Notice) -> Iterator[_Part]:
+    """A kernel sees only the norm of the features that training lacked, so they become one."""
+    first, end, told = like.first_index, like.first_index + like.count, False
+    if any(like.categories):
+        raise InputError(f"{path} is a LIBSVM file, but the training data have columns of text")
     for part in _parts(path, chunks):
-        width = _width_like(path, part, like, width, notice)
-        _check_size(path, len(part.lines), width)
-        size = _BATCH_VALUES // width + 1
-        for start in range(0, len(part.lines), size):
-            X = np.zeros((min(size, len(part.lines) - start), width))
-            own = slice(*np.searchsorted(part.rows, [start, start + size]))
-            X[part.rows[own] - start, part.indices[own] - like.first_index] = part.values[own]
-            yield X
+        if part.indices.min(initial=first) < first:
+            raise InputError(
+                f"{path}, line {part.lines[part.rows[part.indices.argmin()]]}: it has an index 0, "
+                "but the training data count their features from 1"
+            )
+        if (unseen := part.indices >= end).any():
+            sizes = (
+                f"{path} has the index {part.indices.max()}, and the training data end at {end - 1}"
+            )
+            if like.label_column >= 0:
+                raise InputError(sizes)
+            if not told:
+                notice(f"{sizes}; the further features were 0 there")
+            told = True
+        if unseen.any() and not like.sparse:
+            norms = np.sqrt(np.bincount(part.rows[unseen], part.values[unseen] ** 2))
+            rows = np.flatnonzero(norms)
+            part = part._replace(
+                rows=np.concatenate([part.rows[~unseen], rows]),
+                indices=np.concatenate([part.indices[~unseen], np.full(len(rows), end)]),
+                values=np.concatenate([part.values[~unseen], norms[rows]]),
+            )
+        yield part
+
+
+def read_like(path: Path, chunks: Iterable[str], like: Schema, notice: Notice) -> Dataset:
+    """It is padded to the training width, and may be wider."""
+    like = replace(like, categories=()) if not any(like.categories) else like
+    return _checked(_gathered(path, _parts_like(path, chunks, like, notice), like), False)
+
+
+def batches(path: Path, chunks: Iterable[str], like: Schema, notice: Notice) -> Iterator[Dataset]:
+    """The same rows a part at a time, each sparse: dense, a part could take gigabytes."""
+    found = False
+    for part in _parts_like(path, chunks, like, notice):
+        width = max(like.count, int(part.indices.max(initial=0)) - like.first_index + 1)
+        order, found = np.argsort(part.rows, kind="stable"), True
+        part = part._replace(indices=part.indices[order], values=part.values[order])
+        X = _sparse([part], like.first_index, width)
+        yield Dataset(str(path), X, part.labels, replace(like, categories=()), part.lines)
+    if not found:
+        raise InputError(f"{path} has no rows")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hpsvm.errors import InputError, extra
-from hpsvm.formats.cells import MISSING
+from hpsvm.formats.cells import is_missing
 from hpsvm.formats.paths import check_readable, locate
 
 _SUFFIXES = (".shp", ".zip", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb")
@@ -33,7 +33,7 @@ class Polygons:
         values = self.fields[names[0]].tolist()
         values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
         texts = ["" if value is None else str(value).strip() for value in values]
-        return ["" if text.lower() in MISSING else text for text in texts]
+        return ["" if is_missing(text) else text for text in texts]
 
 
 def holds_polygons(path: Path) -> bool:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hpsvm.errors import InputError, RunError
+from hpsvm.errors import InputError
 from hpsvm.formats.cells import is_number
 from hpsvm.formats.labels import meaning
+from hpsvm.formats.text import writing
 
 _IMAGES = (".tif", ".tiff", ".gtif", ".png", ".jpg", ".jpeg", ".pdf", ".img", ".hdr", ".nc")
 _NOT_TEXT = (*_IMAGES, ".h5", ".hdf5", ".npz", ".mat", ".xlsx", ".parquet", ".shp", ".gpkg")
@@ -30,7 +31,7 @@ def _typed(classes: Sequence[str]) -> np.ndarray:
     )
 
 
-def _inert(label: str) -> str:
+def inert(label: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{label}" if label.startswith(tuple("=+-@")) and not is_number(label) else label
 
@@ -38,17 +39,24 @@ def _inert(label: str) -> str:
 def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) -> None:
     """`values` are class numbers if there are `classes`. Only .npy keeps their shape."""
     suffix = path.suffix.lower()
-    try:
+    spellings = [inert(label) for label in classes] if suffix == ".csv" else classes
+    texts = (spellings[value] if classes else repr(float(value)) for value in values.flat)
+    with writing(path) as file:
         if suffix == ".npy":
-            with open(path, "wb") as binary:
-                np.save(binary, _typed(classes)[values] if classes else values)
+            np.save(file.buffer, _typed(classes)[values] if classes else values)
+        elif suffix == ".csv":
+            csv.writer(file, lineterminator="\n").writerows(zip(chain(["prediction"], texts)))
+        else:
+            file.writelines(f"{text}\n" for text in texts)
+
+
+def write_probabilities(path: Path, shares: np.ndarray, classes: Sequence[str]) -> None:
+    """As text, each row's likeliest class comes before its probabilities."""
+    suffix, names = path.suffix.lower(), [inert(label) for label in classes]
+    with writing(path) as file:
+        if suffix == ".npy":
+            np.save(file.buffer, shares)
             return
-        spellings = [_inert(label) for label in classes] if suffix == ".csv" else classes
-        texts = (spellings[value] if classes else repr(float(value)) for value in values.flat)
-        with open(path, "w", encoding="utf-8", newline="") as file:
-            if suffix == ".csv":
-                csv.writer(file, lineterminator="\n").writerows(zip(chain(["prediction"], texts)))
-            else:
-                file.writelines(f"{text}\n" for text in texts)
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from None
+        writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t", lineterminator="\n")
+        writer.writerow(["prediction", *names])
+        writer.writerows([names[row.argmax()], *row.tolist()] for row in shares)

@@ -11,8 +11,10 @@ import numpy as np
 
 from hpsvm.dataset import MAX_CELLS
 from hpsvm.errors import InputError, extra
-from hpsvm.formats.arrays import holds_arrays, open_array
+from hpsvm.formats.arrays import holds_arrays, holds_cube, open_array
 from hpsvm.formats.paths import check_readable, locate
+from hpsvm.formats.sheets import holds_sheet
+from hpsvm.formats.text import is_compressed
 
 Window = tuple[slice, slice]
 
@@ -65,15 +67,18 @@ class Raster:
 
 
 def is_scene(path: Path) -> bool:
-    """Whether a file is an image, and not rows of text."""
+    """Whether a file is an image, and not rows."""
     file = locate(path)[0]
-    if holds_arrays(path) or file.suffix.lower() in _TEXT_RASTERS or file.is_dir():
+    if holds_arrays(path):
+        return holds_cube(path)
+    if file.suffix.lower() in _TEXT_RASTERS or file.is_dir():
         return True
-    if file.suffix.lower() in _ROW_SUFFIXES or not file.is_file():
+    if file.suffix.lower() in _ROW_SUFFIXES or holds_sheet(path) or not file.is_file():
         return False
     check_readable(file)
     with open(file, "rb") as stream:
-        return b"\0" in stream.read(4096) or _has_header(file)
+        start = stream.read(4096)
+    return (b"\0" in start and not is_compressed(start)) or _has_header(file)
 
 
 def _has_header(file: Path) -> bool:

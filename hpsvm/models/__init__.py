@@ -21,9 +21,14 @@ from types import ModuleType
 MODELS = {
     "svc": ("smo_family", True),
     "svr": ("smo_family", False),
+    "nusvc": ("smo_family", True),
+    "nusvr": ("smo_family", False),
     "lssvc": ("lssvm_family", True),
     "lssvr": ("lssvm_family", False),
+    "one_class": ("smo_family", False),
 }
+TUNABLE_MODELS = tuple(name for name in MODELS if name != "one_class")  # That has no score.
+NU_MODELS = ("nusvc", "nusvr", "one_class")
 
 
 def family_of(model: str) -> ModuleType:

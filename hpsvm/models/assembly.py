@@ -17,34 +17,36 @@ class Machine(NamedTuple):
     alpha: np.ndarray
     bias: float
     converged: bool = True
-    steps: int = 0
+    log: tuple[float, float, float] = (0, 0, 0)  # As in `Model`.
 
 
-def first_of_paths(paths: Iterable[tuple[int, np.ndarray, Any]]) -> Iterator[Machine]:
-    """From each machine's number, rows and SMO `Solutions`."""
+def first_of_paths(
+    problem: Problem, shift: float, paths: Iterable[tuple[int, np.ndarray, Any]]
+) -> Iterator[Machine]:
+    """From each machine's number, rows and SMO `Solutions`, for a kernel less its `shift`."""
     for number, rows, found in paths:
-        yield Machine(
-            number, rows, found.alpha[0], found.bias[0], found.converged[0], found.steps[0]
-        )
+        total = found.alpha[0].sum() if problem.spec.model == "one_class" else 0.0
+        log = found.steps[0], found.energy[0] + shift * total**2, found.epsilon[0]
+        bias = found.bias[0] - shift * total
+        yield Machine(number, rows, found.alpha[0], bias, found.converged[0], log)
 
 
 def fit_sums(problem: Problem, kernel: Kernel, machines: Iterable[Machine]) -> TaskSums:
     n, biases, unconverged = len(problem.y), np.zeros(len(problem.machines)), np.zeros(1, np.int64)
-    index, values, total_steps = [], [], np.zeros(1, np.int64)
-    centre = problem.derived("centre", lambda: problem.X.mean(axis=0))
-    for number, rows, alpha, bias, converged, steps in machines:
+    index, values, logs = [], [], np.zeros((len(biases), 3))
+    for number, rows, alpha, bias, converged, log in machines:
         rows, alpha = rows[alpha != 0], alpha[alpha != 0]
         p, q = problem.machines[number]
         index.append((p if q < 0 else np.where(problem.y[rows] == p, q - 1, p)) * n + rows)
         values.append(alpha)
-        if kernel.name == "linear":  # It was trained about the mean.
+        if problem.centres(kernel):
+            centre = problem.derived("centre", lambda: problem.X.mean(axis=0))
             bias -= alpha @ (problem.X[rows] - centre) @ centre
-        biases[number] = bias
+        biases[number], logs[number] = bias, log
         unconverged += not converged
-        total_steps += steps
     shape = (problem.classes - 1 if problem.scheme == "ovo" else len(biases), n)
     coef = Entries(shape, np.concatenate(index), np.concatenate(values))
-    return {"coef": coef, "bias": biases, "unconverged": unconverged, "steps": total_steps}
+    return {"coef": coef, "bias": biases, "unconverged": unconverged, "log": logs}
 
 
 def assemble(problem: Problem, kernel: Kernel, sums: Sums) -> Model:
@@ -54,11 +56,11 @@ def assemble(problem: Problem, kernel: Kernel, sums: Sums) -> Model:
     return Model(
         kernel=kernel,
         scheme=problem.scheme,
-        vectors=problem.X[rows],
+        vectors=np.empty((len(rows), 0)) if problem.spec.precomputed else problem.X[rows],
         rows=problem.order[rows],
         counts=np.diff(problem.class_starts(rows)) if problem.classes else np.array([len(rows)]),
         coef=sums["coef"][:, rows],
         bias=sums["bias"],
         converged=not sums["unconverged"].any(),
-        steps=int(sums["steps"][0]),
+        log=sums["log"],
     )

@@ -6,6 +6,7 @@ import psutil
 
 from hpsvm.errors import InputError
 from hpsvm.fitted import Model
+from hpsvm.matrix import bytes_of
 from hpsvm.models import family_of
 from hpsvm.models.problem import DEFAULT_CACHE, Problem
 
@@ -18,10 +19,9 @@ def size_text(size: float) -> str:
 
 def worker_bytes(problem: Problem) -> int:
     """The kernel matrices of one task, and the copies of the data that form them."""
-    return (
-        int(family_of(problem.spec.model).bytes_needed(problem))
-        + (5 if problem.large else 4) * problem.X.nbytes
-    )
+    return int(family_of(problem.spec.model).bytes_needed(problem)) + (
+        5 if problem.large else 4
+    ) * bytes_of(problem.X)
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Need:
 
 def need_of(problem: Problem) -> Need:
     cure = "use fewer training rows or more memory"
-    if family_of(problem.spec.model).STAGED and not problem.large:
+    if family_of(problem.spec.model).STAGED and not (problem.large or problem.spec.precomputed):
         cure = "use folds, not loo" if problem.leave_one_out else "--memory picks a leaner solver"
     purpose = f"an exact {problem.spec.model} on {len(problem.y):,} rows"
     return Need(worker_bytes(problem), purpose, cure)
 
 
 def prediction_need(model: Model) -> Need:
-    size = 5 * model.vectors.nbytes + model.coef.nbytes + 50_000_000
+    size = 5 * bytes_of(model.vectors) + model.coef.nbytes + 50_000_000
     return Need(size, f"a model of {len(model.rows):,} support vectors", "use more memory")
 
 

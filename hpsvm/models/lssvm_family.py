@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hpsvm.fitted import Kernel
+from hpsvm.matrix import Matrix
 from hpsvm.models.assembly import Machine, fit_sums
 from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import Tally
@@ -49,7 +50,7 @@ def prepare(problem: Problem) -> None:
     """There is nothing to compile."""
 
 
-def _kernel_rows(kernel: Kernel, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+def _kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
     K = gram(kernel, X, Z)
     if kernel.name == "rbf":
         K += 1  # It changes no solution, and keeps slow subnormal numbers out of LAPACK.
@@ -66,7 +67,7 @@ def _systems(
     X, apart = problem.inputs(kernel), problem.classes > 2 and problem.scheme == "ovo"
     if task.folds:  # By fold, so that the rows that a fold leaves out are contiguous.
         everyone = np.argsort((problem.roles & HELD).argmax(axis=0), kind="stable")
-    whole = _kernel_rows(kernel, X, X) if apart and len(X) <= _WHOLE_KERNEL else None
+    whole = _kernel_rows(kernel, X, X) if apart and len(problem.y) <= _WHOLE_KERNEL else None
     for machines in [range(m, m + 1) for m in task.machines] if apart else [task.machines]:
         rows = problem.members(machines[0], everyone)
         K = _kernel_rows(kernel, X[rows], X) if whole is None else whole[rows]

@@ -5,9 +5,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.fitted import Model, Scaling
-from hpsvm.solvers.kernels import gaussian, gram, left_factor, right_factor
+from hpsvm.matrix import Matrix, as_dense, as_sparse, values_per_row
+from hpsvm.models import probability
+from hpsvm.solvers.kernels import gaussian, gram, left_factor, right_factor, sparse_gram
+from hpsvm.solvers.sparse import SparseRows
 
 _BLOCK_ENTRIES = 1 << 18  # Kernel values at a time: two megabytes, which stay in cache.
 _VECTORS = 2048  # At a time.
@@ -29,13 +33,25 @@ def _combine(model: Model, values_of: Callable[[slice], np.ndarray], width: int)
 
 
 def linear_weights(model: Model) -> np.ndarray:
-    """(machines, features), for a linear kernel. Coefficients sum to zero, so centring is free."""
-    centred = model.vectors - model.vectors.sum(axis=0) / max(len(model.rows), 1)
-    return _combine(model, centred.__getitem__, centred.shape[1])
+    """(machines, features), for a linear kernel."""
+    vectors, ones = model.vectors, np.ones((len(model.rows), 1))
+    if issparse(vectors):
+        return _combine(model, vectors.__getitem__, vectors.shape[1])
+    # Most machines' coefficients sum to zero, and far from the origin their rounding would show.
+    centre, totals = vectors.sum(axis=0) / max(len(ones), 1), _combine(model, ones.__getitem__, 1)
+    totals[abs(totals) < 1e-10 * abs(model.coef).max(initial=0)] = 0
+    return np.asarray(
+        _combine(model, (vectors - centre).__getitem__, len(centre)) + totals * centre
+    )
 
 
-def _evaluator(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+def _evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
     kernel = model.kernel
+    if kernel.name == "precomputed":
+        return lambda X: _combine(model, lambda own: X[:, model.rows[own]].T, len(X))
+    if issparse(model.vectors):
+        index = SparseRows(model.vectors)
+        return lambda X: _combine(model, sparse_gram(kernel, X, index).T.__getitem__, X.shape[0])
     if kernel.name == "linear" or not len(model.vectors):
         weights = linear_weights(model)
         return lambda X: weights @ X.T
@@ -51,17 +67,22 @@ def _evaluator(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     return evaluate
 
 
-def _blocks(model: Model, X: np.ndarray) -> Iterator[np.ndarray]:
-    evaluate = _evaluator(model)
-    widest = max(min(len(model.vectors), _VECTORS), 2 * len(model.bias), X.shape[1])
+def _blocks(model: Model, X: Matrix) -> Iterator[np.ndarray]:
+    evaluate, form = _evaluator(model), as_sparse if issparse(model.vectors) else as_dense
+    widest = max(min(len(model.rows), _VECTORS), 2 * len(model.bias), values_per_row(X))
     size = max(128, _BLOCK_ENTRIES // widest)
-    for start in range(0, max(len(X), 1), size):
-        yield (evaluate(np.asarray(X[start : start + size], np.float64)) + model.bias[:, None]).T
+    for start in range(0, max(X.shape[0], 1), size):
+        yield (evaluate(form(X[start : start + size])) + model.bias[:, None]).T
 
 
-def outputs(model: Model, X: np.ndarray) -> np.ndarray:
+def outputs(model: Model, X: Matrix) -> np.ndarray:
     """Every machine's output: (rows, machines)."""
     return np.concatenate(list(_blocks(model, X)))
+
+
+def probabilities(model: Model, X: Matrix) -> np.ndarray:
+    """(rows, classes), for a calibrated model."""
+    return np.concatenate([probability.of_outputs(model, values) for values in _blocks(model, X)])
 
 
 def pair_signs(classes: int) -> np.ndarray:
@@ -75,21 +96,31 @@ def votes(values: np.ndarray, signs: np.ndarray) -> np.ndarray:
     return (values > 0).astype(np.float32) @ signs + np.arange(signs.shape[1], dtype=np.float32)
 
 
-def predict(model: Model, X: np.ndarray) -> np.ndarray:
-    """Values, or class numbers. As in LIBSVM, tied votes go to the first class."""
+def decider(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """From outputs to values or class numbers. As in LIBSVM, tied votes go to the first class."""
     if model.scheme == "regression":
-        return outputs(model, X)[:, 0]
+        return lambda values: values[:, 0]
+    if model.sigmoids is not None:
+        return lambda values: probability.of_outputs(model, values).argmax(axis=1)
     if model.scheme == "ova":
-        return np.concatenate([values.argmax(axis=1) for values in _blocks(model, X)])
+        return lambda values: values.argmax(axis=1)
     signs = pair_signs(len(model.counts))
-    return np.concatenate([votes(values, signs).argmax(axis=1) for values in _blocks(model, X)])
+    return lambda values: votes(values, signs).argmax(axis=1)
+
+
+def predict(model: Model, X: Matrix) -> np.ndarray:
+    return np.concatenate(list(map(decider(model), _blocks(model, X))))
 
 
 def predict_with_confidence(model: Model, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Class numbers, and the winner's smallest margin over a rival, from 0 to 100.
+    """Class numbers, and from 0 to 100 the winner's probability if the model is calibrated.
 
-    100 is on or beyond the margin, and 0 on a boundary or beaten in some pair.
+    Otherwise it is the winner's smallest margin over a rival: 100 is on or beyond the margin,
+    and 0 on a boundary or beaten in some pair.
     """
+    if model.sigmoids is not None:
+        shares = probabilities(model, X)
+        return shares.argmax(axis=1), np.rint(100 * shares.max(axis=1)).astype(np.uint8)
     signs, winners, margins = pair_signs(len(model.counts)), [], []
     for values in _blocks(model, X):
         if model.scheme == "ova":
@@ -103,13 +134,17 @@ def predict_with_confidence(model: Model, X: np.ndarray) -> tuple[np.ndarray, np
     return np.concatenate(winners), confidence
 
 
-def ready(model: Model, scaling: Scaling, X: np.ndarray) -> tuple[Model, np.ndarray]:
+def ready(model: Model, scaling: Scaling, X: Matrix) -> tuple[Model, Matrix]:
     """The model and the scaled rows, for rows that may have features unseen in training.
 
     Those were zero in every support vector, which is how LIBSVM counts them. A scaling cannot be
     fitted on them, so with one they are dropped, as svm-scale drops them.
     """
-    width = len(scaling.offset)
+    if model.kernel.name == "precomputed":
+        return model, X
+    if scaling.columns is not None:
+        return model, scaling.apply(as_sparse(X))
+    width, X = len(scaling.offset), as_dense(X)
     if X.shape[1] > width and scaling.method == "none":
         return replace(model, vectors=np.pad(model.vectors, ((0, 0), (0, X.shape[1] - width)))), X
     return model, scaling.apply(X[:, :width])

@@ -4,19 +4,51 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.errors import InputError
 from hpsvm.fitted import Scaling
+from hpsvm.matrix import Matrix, in_columns
 
 
-def fit_scaling(method: str, X: np.ndarray) -> Scaling:
-    """To zero mean and unit variance, to 0–1, or not at all. A constant column is only shifted."""
-    low, spread = X.min(axis=0), np.ptp(X, axis=0)
-    if method == "standard":
-        return Scaling(method, X.mean(axis=0), np.where(spread > 0, X.std(axis=0), 1.0))
-    if method == "minmax":
-        return Scaling(method, low, np.where(spread > 0, spread, 1.0))
-    return Scaling(method, np.zeros_like(low), np.ones_like(low))
+def _sparse_scaling(method: str, X: Matrix) -> Scaling:
+    """The same factors, without the shift, which would fill in the zeros."""
+    columns = np.unique(X.indices) if method != "none" and X.nnz else np.empty(0, int)
+    used, scale = in_columns(X, columns).tocsc(), np.ones(len(columns))
+    if len(columns):
+        spread = (used.max(axis=0) - used.min(axis=0)).toarray().ravel()
+        variance = used.power(2).mean(axis=0) - used.mean(axis=0) ** 2
+        scale = spread if method == "minmax" else np.sqrt(np.maximum(variance, 0)) * (spread > 0)
+    return Scaling(method, np.zeros(len(columns)), np.where(scale > 0, scale, 1.0), columns)
+
+
+def fit_scaling(method: str, X: Matrix, indicators: np.ndarray | None = None) -> Scaling:
+    """To zero mean and unit variance, to 0–1, or not at all. A constant column is only shifted.
+
+    The `indicators` of categories stay 0 and 1: scaled, a rare one would outweigh all else.
+    """
+    if issparse(X):
+        return _sparse_scaling(method, X)
+    if method == "none":
+        return Scaling(method, np.zeros(X.shape[1]), np.ones(X.shape[1]))
+    spread = np.ptp(X, axis=0)
+    offset, scale = (X.min(axis=0), spread) if method == "minmax" else (X.mean(0), X.std(0))
+    scale = np.where(spread > 0, scale, 1.0)
+    if indicators is not None:
+        offset[indicators], scale[indicators] = 0, 1
+    return Scaling(method, offset, scale)
+
+
+def check_kernel_matrix(K: np.ndarray) -> None:
+    if K.shape[0] != K.shape[1]:
+        raise InputError(f"a precomputed kernel must be square, but its shape is {K.shape}")
+    limit = 1e-4 * max(K.max(), -K.min())  # Files hold rounded values.
+    for row in range(len(K)):
+        if (gaps := abs(K[row] - K[:, row])).max() > limit:
+            raise InputError(
+                f"a precomputed kernel must be symmetric, but rows {row + 1} and "
+                f"{gaps.argmax() + 1} disagree on their value"
+            )
 
 
 def class_weights(

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.fitted import Kernel, Scheme
+from hpsvm.matrix import Matrix, packed, unpacked
 from hpsvm.models import classifies
-from hpsvm.solvers.kernels import squared_distances
+from hpsvm.solvers.kernels import kernel_distances, squared_distances
 from hpsvm.validation.splits import HELD, TRAIN
 
 DEFAULT_MAX_ITER = 10_000_000
@@ -31,10 +33,11 @@ class Spec:
     max_iter: int = DEFAULT_MAX_ITER
     large: bool = False  # Treat the problem as large, however few its rows.
     cache: int = DEFAULT_CACHE  # Bytes of kernel rows per worker. It changes no result.
+    precomputed: bool = False  # X is the kernel matrix.
 
 
 def arrange(
-    spec: Spec, X: np.ndarray, y: np.ndarray, weights: np.ndarray, roles: np.ndarray | None = None
+    spec: Spec, X: Matrix, y: np.ndarray, weights: np.ndarray, roles: np.ndarray | None = None
 ) -> dict[str, np.ndarray]:
     """A problem's arrays, sorted by class and then by fold so that blocks are contiguous.
 
@@ -43,8 +46,9 @@ def arrange(
     roles = np.zeros((0, len(y)), np.int8) if roles is None else roles
     fold = (roles & HELD).argmax(0) if len(roles) else np.zeros(len(y))
     order = np.lexsort((fold, y) if classifies(spec.model) else (fold,))
+    X = X[np.ix_(order, order)] if spec.precomputed else X[order]
     return {
-        "X": np.ascontiguousarray(X[order], np.float64),
+        **packed("X", X if issparse(X) else np.ascontiguousarray(X, np.float64)),
         "y": y[order].astype(np.int64 if classifies(spec.model) else np.float64),
         "weights": weights[order].astype(np.float64),
         "roles": np.ascontiguousarray(roles[:, order]),
@@ -57,7 +61,8 @@ class Problem:
 
     def __init__(self, spec: Spec, arrays: dict[str, np.ndarray]) -> None:
         self.spec, self.arrays = spec, arrays
-        self.X, self.y, self.roles = arrays["X"], arrays["y"], arrays["roles"]
+        self.X, self.y, self.roles = unpacked("X", arrays), arrays["y"], arrays["roles"]
+        self.sparse = issparse(self.X)
         self.order = arrays["order"]
         self.weights = arrays["weights"].copy()  # numba compiles anew for read-only arrays.
         self.classes = int(self.y[-1]) + 1 if classifies(spec.model) else 0
@@ -71,7 +76,8 @@ class Problem:
     @property
     def large(self) -> bool:
         """Whether the SMO solver does without the matrix of distances."""
-        return (self.spec.large or len(self.y) > _LARGE_ROWS) and not self.leave_one_out
+        wanted = self.spec.large or len(self.y) > _LARGE_ROWS
+        return wanted and not self.leave_one_out and not self.spec.precomputed
 
     @cached_property
     def machines(self) -> np.ndarray:
@@ -98,7 +104,7 @@ class Problem:
 
         It falls with the classes' distance, in standard deviations along the line between them.
         """
-        if self.scheme != "ovo":
+        if self.scheme != "ovo" or self.sparse or self.spec.precomputed:
             return np.ones(len(self.machines))
         parts = np.split(self.X, self.class_starts(self.train(None))[1:-1])
         centres = np.array([part.mean(axis=0) for part in parts])
@@ -119,11 +125,16 @@ class Problem:
             return value
 
     def distances(self) -> np.ndarray:
-        return self.derived("distances", lambda: squared_distances(self.X))
+        form = kernel_distances if self.spec.precomputed else squared_distances
+        return self.derived("distances", lambda: form(self.X))
 
-    def inputs(self, kernel: Kernel) -> np.ndarray:
-        """X as the solvers use it. A linear kernel keeps more digits about the mean."""
-        return self.X - self.X.mean(axis=0) if kernel.name == "linear" else self.X
+    def centres(self, kernel: Kernel) -> bool:
+        """A linear kernel keeps more digits about the mean. Only Σalpha = 0 allows that."""
+        return kernel.name == "linear" and not self.sparse and self.spec.model != "one_class"
+
+    def inputs(self, kernel: Kernel) -> Matrix:
+        """X as the solvers use it."""
+        return self.X - self.X.mean(axis=0) if self.centres(kernel) else self.X
 
     def train(self, fold: int | None) -> np.ndarray:
         """The training rows of a fold, or all rows for the final fit."""

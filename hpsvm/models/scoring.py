@@ -55,7 +55,7 @@ class Tally:
 
     def sums(self, task: Task) -> TaskSums:
         sums: TaskSums = {"unconverged": self.unconverged}
-        if self.problem.scheme != "ovo" or self.problem.spec.metric == "roc_auc":
+        if self.problem.scheme != "ovo" or self.problem.spec.metric == "roc_auc" or task.outputs:
             sums["margins"] = self.margins
         if self.problem.scheme == "ovo":
             # Margins are large, so only their loss travels. Other tasks' margins are left out.
@@ -78,7 +78,7 @@ class NarrowTally:
         self.classes = np.unique(self.pairs[self.pairs >= 0])
         self.layers = np.searchsorted(self.classes, self.pairs)
         shape, voting = (len(task.Cs), len(self.classes), len(self.truth)), problem.scheme == "ovo"
-        wanted = not voting or problem.spec.metric == "roc_auc"
+        wanted = not voting or problem.spec.metric == "roc_auc" or task.outputs
         self.margins = np.zeros(shape if wanted else 0, np.float32 if voting else np.float64)
         self.votes = np.zeros(shape if voting else 0, np.min_scalar_type(problem.classes))
         self.loss = np.zeros((len(task.Cs), 1))

@@ -1,4 +1,4 @@
-"""C-SVM and ε-SVR: a task is one kernel setting, a path of C, and some folds or machines."""
+"""All but the LS-SVMs: a task is one kernel setting, a path of C, and some folds or machines."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,13 +6,15 @@ from functools import partial
 import numpy as np
 
 from hpsvm.fitted import Kernel
-from hpsvm.models import smo_large
+from hpsvm.matrix import values_per_row
+from hpsvm.models import NU_MODELS, nu_forms, smo_large
 from hpsvm.models.assembly import first_of_paths, fit_sums
 from hpsvm.models.problem import Problem, Spec, arrange
 from hpsvm.models.scoring import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.solvers.blocks import Provider, kernel_block, provider
 from hpsvm.solvers.forms import Form
+from hpsvm.solvers.nu import WholeKernel
 from hpsvm.solvers.pairs import vote_pairs
 from hpsvm.solvers.path import Path, Solutions, solve_path
 
@@ -24,12 +26,14 @@ _SHORTEST, _LONGEST = 0.02, 0.25
 # For a large problem or leave-one-out, what is left of a round makes at least this many tasks, if
 # that leaves them long enough for one coordinator to feed 64 workers.
 _ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.07, 0.5
+_NU_SOLVES = 5  # A ν form costs about as much as this many values of C.
 
 
 def _costs(problem: Problem, Cs: int, fold: int | None) -> np.ndarray:
     sizes = problem.machine_sizes(fold)
+    Cs *= _NU_SOLVES if problem.spec.model in NU_MODELS else 1
     if problem.large:
-        per_entry = 0.25e-9 + 5e-12 * problem.X.shape[1] + 0.15e-9 * Cs * problem.overlap
+        per_entry = 0.25e-9 + 5e-12 * values_per_row(problem.X) + 0.15e-9 * Cs * problem.overlap
         return np.asarray(2e-4 + per_entry * sizes * (sizes + 2000))[problem.tour]
     refits = problem.leave_one_out and fold is not None
     per_C = 0.4e-9 + (40e-9 * problem.overlap if refits else 0)
@@ -86,7 +90,7 @@ def bytes_needed(problem: Problem) -> int:
 
 
 def _path(problem: Problem, task: Task, form: Form) -> Path:
-    spec, regression = problem.spec, problem.scheme == "regression"
+    spec, regression = problem.spec, problem.spec.model in ("svr", "nusvr")
     # A kernel entry is off by up to 2^-24 of its size, and the errors add up like a random walk.
     spread = max(float(problem.y.std()), spec.tol) if regression else 1.0
     largest_norm = spread * 2.0**24 / max(form.magnitude, 1e-30)
@@ -103,24 +107,28 @@ def _solutions(
         rows = problem.members(machine, train)
         if K is None or problem.scheme == "ovo":
             K = kernel_block(source, rows, rows)
-        targets, out = problem.targets(machine, rows), np.flatnonzero(np.isin(rows, leave_out))
-        yield machine, rows, solve_path(K, targets, problem.weights[rows], path, out)
+        own = problem.targets(machine, rows), problem.weights[rows], path
+        if problem.spec.model in NU_MODELS:
+            solved = nu_forms.solve(problem, task, WholeKernel(K, path.max_iter), *own)
+        else:
+            solved = solve_path(K, *own, np.flatnonzero(np.isin(rows, leave_out)))
+        yield machine, rows, solved
 
 
 def run(problem: Problem, task: Task) -> TaskSums:
     if problem.large:
         return smo_large.run(problem, task, partial(_path, problem, task))
     kernel = task.setting.kernel
-    source, nobody = provider(kernel, problem.X, problem.distances()), np.empty(0, int)
+    source, nobody = provider(kernel, problem.inputs(kernel), problem.distances()), np.empty(0, int)
     if not task.folds:
         solutions = _solutions(problem, task, source, problem.train(None), nobody)
-        return fit_sums(problem, kernel, first_of_paths(solutions))
+        return fit_sums(problem, kernel, first_of_paths(problem, source.form.shift, solutions))
 
     tally = Tally(problem, task)
     support = np.zeros((len(task.Cs), len(task.folds), len(problem.y)), bool)
     for position, fold in enumerate(task.folds):
         train, held, columns = problem.train(fold), problem.held(fold), tally.columns(position)
-        if problem.scheme == "ovo" and not problem.leave_one_out:
+        if problem.spec.model == "svc" and problem.scheme == "ovo" and not problem.leave_one_out:
             pairs = problem.machines[task.machines]
             train = train[np.isin(problem.y[train], pairs)]
             tally.votes[:, :, columns], tally.margins[:, :, columns], used, stuck = vote_pairs(

@@ -12,16 +12,24 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.cluster import idle
+from hpsvm.models import NU_MODELS, nu_forms
 from hpsvm.models.assembly import first_of_paths, fit_sums
 from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import NarrowTally
 from hpsvm.models.tasks import Task, TaskSums
 from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
-from hpsvm.solvers.decomposition import STEERED, solve_large_path
+from hpsvm.solvers.decomposition import STEERED, CachedKernel, solve_large_path
 from hpsvm.solvers.forms import Form, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
 from hpsvm.solvers.path import Path, Solutions
-from hpsvm.solvers.products import Columns, columns_of, expansions, points_of
+from hpsvm.solvers.products import (
+    Columns,
+    Points,
+    columns_of,
+    expansions,
+    points_of,
+    sparse_points_of,
+)
 from hpsvm.solvers.working_set import new_room
 
 _HELD_AT_A_TIME = 256
@@ -31,7 +39,7 @@ _SOLVER_BYTES = 30_000_000
 class _Layout(NamedTuple):
     """All rows in tiles. Each class starts a tile, so a pair's columns need no copying."""
 
-    points: np.ndarray
+    points: Points
     tiles: np.ndarray
     rows: np.ndarray  # (tiles, WIDTH)
     real: np.ndarray  # (tiles, WIDTH): false for padding.
@@ -39,10 +47,14 @@ class _Layout(NamedTuple):
 
 
 def _lay_out(problem: Problem, centred: bool) -> _Layout:
-    X = problem.X.view()
-    X.flags.writeable = False  # As on workers: numba compiles anew for each kind of array.
-    points = points_of(X, X.mean(axis=0) * centred)
-    ends = problem.class_starts(problem.train(None)) if problem.classes else np.array([0, len(X)])
+    if problem.sparse:
+        points = sparse_points_of(problem.X)
+    else:
+        X = problem.X.view()
+        X.flags.writeable = False  # As on workers: numba compiles anew for each kind of array.
+        points = points_of(X, X.mean(axis=0) * centred)
+    everyone = problem.train(None)
+    ends = problem.class_starts(everyone) if problem.classes else np.array([0, len(everyone)])
     sizes = np.array([padded(size) for size in np.diff(ends)])
     places = np.concatenate([start + np.arange(n) for start, n in zip(ends, sizes, strict=False)])
     real = places < np.repeat(ends[1:], sizes)
@@ -119,29 +131,25 @@ def _solutions(
             if not bench.shares:
                 bench.ring.written[0], bench.written_at = 0, {}
             known = bench.written_at.setdefault(machine if q >= 0 else -1, kernel.written_at)
-            yield (
-                machine,
-                rows,
-                solve_large_path(
-                    kernel._replace(written_at=known),
-                    bench.room,
-                    problem.targets(machine, rows),
-                    bounds[numbers].ravel(),
-                    path,
-                    lambda: threads()(),
-                ),
-            )
+            kernel = kernel._replace(written_at=known)
+            own = problem.targets(machine, rows), bounds[numbers].ravel(), path
+            if problem.spec.model in NU_MODELS:
+                solver = CachedKernel(kernel, bench.room, path, lambda: threads()())
+                solved = nu_forms.solve(problem, task, solver, *own)
+            else:
+                solved = solve_large_path(kernel, bench.room, *own, lambda: threads()())
+            yield machine, rows, solved
 
 
 def run(problem: Problem, task: Task, path_for: Callable[[Form], Path]) -> TaskSums:
     """A task here has one fold at most."""
     kernel = task.setting.kernel
-    centred = kernel.name in ("rbf", "linear")
+    centred = not problem.sparse and (kernel.name == "rbf" or problem.centres(kernel))
     layout = problem.derived(("layout", centred), lambda: _lay_out(problem, centred))
-    form = form_of(kernel, layout.points[:, :-1])
+    form = form_of(kernel, problem.X if problem.sparse else layout.points.values[:, :-1])
     solutions = _solutions(problem, task, layout, form, path_for(form))
     if not task.folds:
-        return fit_sums(problem, kernel, first_of_paths(solutions))
+        return fit_sums(problem, kernel, first_of_paths(problem, form.shift, solutions))
 
     tally, terms = NarrowTally(problem, task), []
     support = np.zeros((len(task.Cs), 1, len(problem.y)), bool)

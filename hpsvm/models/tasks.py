@@ -18,16 +18,18 @@ class Setting:
 
     kernel: Kernel
     epsilon: float = 0.0
+    nu: float = 0.0
 
 
 @dataclass(frozen=True)
 class Task:
     setting: Setting
-    Cs: tuple[float, ...]  # Ascending.
+    Cs: tuple[float, ...]  # Ascending. ν-SVC has no C, and its values of ν stand here.
     folds: tuple[int, ...]  # Empty for the final fit.
     machines: range
     seconds: float  # A rough cost, from the sizes alone.
     stripe: tuple[int, int] = (0, 1)  # Leave-one-out: the rows i, i + n, i + 2n, ...
+    outputs: bool = False  # Whether the held-out outputs are wanted, and not only their score.
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.fitted import Kernel
+from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.forms import RBF, Form, form_of, of_distances, of_product
 from hpsvm.solvers.lanes import WIDTH, carve, compiled, load, padded, singles, store
 
@@ -17,10 +18,10 @@ class Provider(NamedTuple):
     norms: np.ndarray
 
 
-def provider(kernel: Kernel, X: np.ndarray, distances: np.ndarray) -> Provider:
-    """The provider for `kernel`. A linear kernel is taken about the mean of X."""
-    X = X - X.mean(axis=0) if kernel.name == "linear" else X
-    norms = np.empty(0) if kernel.name == "rbf" else np.einsum("ij,ij->i", X, X)
+def provider(kernel: Kernel, X: Matrix, distances: np.ndarray) -> Provider:
+    norms = np.empty(0)
+    if kernel.name != "rbf":
+        norms = X.diagonal().copy() if kernel.name == "precomputed" else squared_norms(X)
     return Provider(form_of(kernel, X), distances, norms)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from hpsvm.solvers.forms import Form
 from hpsvm.solvers.lanes import WIDTH, carve, compiled
-from hpsvm.solvers.products import Columns, add_rows, fill_rows
+from hpsvm.solvers.products import Columns, Points, add_rows, fill_rows
 from hpsvm.solvers.smo import RESIDUAL
 
 FEWEST_ROWS = 128  # With less room, the matrix products become inefficient.
@@ -25,7 +25,7 @@ class Rows(NamedTuple):
     """The kernel among some points, a row at a time."""
 
     form: Form
-    points: np.ndarray
+    points: Points
     columns: Columns
     ring: Ring
     written_at: np.ndarray  # Per column; −1 if its row was never computed.
@@ -44,7 +44,7 @@ def new_ring(size: int, widest: int) -> Ring:
     return Ring(values, np.zeros(1, np.int64))
 
 
-def uncached(form: Form, points: np.ndarray, columns: Columns, ring: Ring) -> Rows:
+def uncached(form: Form, points: Points, columns: Columns, ring: Ring) -> Rows:
     return Rows(form, points, columns, ring, np.full(len(columns.rows), -1))
 
 

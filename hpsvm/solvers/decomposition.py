@@ -80,12 +80,12 @@ def _compiled_path(
                 more, converged = solve(K, state, path.epsilon, path.tol, path.max_iter)
                 steps += more
             found.steps[c], found.converged[c] = steps, converged
-        record(state, path, found, c)
+        record(state, y, path, found, c)
     return found
 
 
 class _Steering:
-    def __init__(self, room: np.ndarray, epsilon: float, threads: Callable[[], int]) -> None:
+    def __init__(self, room: np.ndarray, threads: Callable[[], int], epsilon: float) -> None:
         self.room, self.epsilon, self.threads = room, epsilon, threads
         self.pool = ThreadPoolExecutor(1024)  # It starts only as many as are used.
 
@@ -138,6 +138,24 @@ class _Steering:
         return steps
 
 
+class CachedKernel:
+    """The `Solver` of the ν forms, for a kernel that is computed a row at a time."""
+
+    def __init__(
+        self, kernel: Rows, room: np.ndarray, path: Path, threads: Callable[[], int]
+    ) -> None:
+        self.kernel, self.path, self.steering = kernel, path, partial(_Steering, room, threads)
+
+    def settle(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
+        with (steering := self.steering(epsilon)).pool:
+            return steering.settle(self.kernel, state, tol, _budget(self.path, state.shape[1]))
+
+    def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+        with (steering := self.steering(0.0)).pool:
+            steering.pass_on(self.kernel, rows, state[ALPHA, rows] - values, state)
+        state[ALPHA, rows] = values
+
+
 def solve_large_path(
     kernel: Rows,
     room: np.ndarray,
@@ -154,12 +172,12 @@ def solve_large_path(
         found: Solutions = _compiled_path(kernel, room, y, weights, path)
         return found
     state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y), 0)
-    steering, budget = _Steering(room, path.epsilon, threads), _budget(path, len(y))
+    steering, budget = _Steering(room, threads, path.epsilon), _budget(path, len(y))
     with steering.pool:
         for c in range(len(path.Cs)):
             if widen(state, y, weights, path, found, c):
                 found.steps[c], found.converged[c] = steering.settle(
                     kernel, state, path.tol, budget
                 )
-            record(state, path, found, c)
+            record(state, y, path, found, c)
     return found

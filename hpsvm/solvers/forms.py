@@ -8,9 +8,11 @@ lose next to that 1.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.fitted import Kernel
-from hpsvm.solvers.kernels import gram
+from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.solvers.kernels import of_products
 from hpsvm.solvers.lanes import compiled, larger, power_of_two, singles
 
 RBF, _POLY, _SIGMOID = range(3)
@@ -26,19 +28,28 @@ class Form(NamedTuple):
     magnitude: float  # A bound on the size of the shifted values.
 
 
-def form_of(kernel: Kernel, X: np.ndarray) -> Form:
-    """For a linear kernel, X must be centred."""
+def _landmarks(kernel: Kernel, X: Matrix) -> list[float]:
+    """A typical dot product, and then some of the most extreme."""
+    if kernel.name == "precomputed":
+        return [X.mean(), X.max(), X.min()]
+    norms = squared_norms(X)
+    if issparse(X):
+        return [0.0, norms.max()]
+    centre = X.mean(axis=0)
+    return [centre @ centre, norms.max(), X[norms.argmax()] @ centre]
+
+
+def form_of(kernel: Kernel, X: Matrix) -> Form:
     if kernel.name == "rbf":
         return Form(RBF, float(kernel.gamma), 0, 0.0, 1.0, 1.0)
-    if kernel.name == "linear":
+    products = np.array(_landmarks(kernel, X), float)
+    if kernel.name in ("linear", "precomputed"):
         kernel = Kernel("poly", 1.0, 1, 0.0)
-    centre, magnitude = X.mean(axis=0, keepdims=True), 2.0
-    shift = float(gram(kernel, centre, centre)[0, 0])
-    if kernel.name == "poly":
-        farthest = X[[np.einsum("ij,ij->i", X, X).argmax()]]
-        magnitude = float(abs(gram(kernel, farthest, np.vstack([farthest, centre])) - shift).max())
-        if not magnitude < _LARGEST:
-            raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
+    values = of_products(kernel, products)
+    shift = float(values[0])
+    magnitude = float(abs(values - shift).max()) if kernel.name == "poly" else 2.0
+    if not magnitude < _LARGEST:
+        raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
     kind = _POLY if kernel.name == "poly" else _SIGMOID
     gamma, coef0 = float(kernel.gamma), float(kernel.coef0)
     return Form(kind, gamma, int(kernel.degree), coef0, shift, magnitude)

@@ -1,8 +1,13 @@
 """Distances and kernel values by matrix products, in double precision."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.fitted import Kernel
+from hpsvm.matrix import Matrix
+from hpsvm.solvers.sparse import SparseRows
 
 SPARE_COLUMNS = 16  # Vector loads may run this far past the end of a row.
 _BLOCK = 384
@@ -26,19 +31,15 @@ def right_factor(Z: np.ndarray, centre: np.ndarray) -> np.ndarray:
     return factor
 
 
-def squared_distances(X: np.ndarray) -> np.ndarray:
-    """All squared distances, formed in double precision and then rounded to single.
-
-    The shape is (rows, rows + SPARE_COLUMNS), and the square part is exactly symmetric.
-    """
-    n, centre = len(X), X.mean(axis=0)
-    left, right = left_factor(X, centre), right_factor(X, centre)
+def _symmetric(n: int, band_of: Callable[[slice], Callable[[slice], np.ndarray]]) -> np.ndarray:
+    """Distances in the solver's layout, from the blocks on and below the diagonal."""
     distances = np.zeros((n, n + SPARE_COLUMNS), np.float32)
     for start in range(0, n, _BLOCK):
         rows = slice(start, min(start + _BLOCK, n))
+        block_of = band_of(rows)
         for first in range(0, start + 1, _BLOCK):
             columns = slice(first, min(first + _BLOCK, n))
-            block = np.maximum(left[rows] @ right[columns].T, 0).astype(np.float32)
+            block = block_of(columns).astype(np.float32)
             if first == start:
                 block = np.tril(block, -1)
                 block = block + block.T
@@ -47,12 +48,52 @@ def squared_distances(X: np.ndarray) -> np.ndarray:
     return distances
 
 
-def gram(kernel: Kernel, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
-    """Kernel values (len(X), len(Z))."""
+def squared_distances(X: Matrix) -> np.ndarray:
+    """All squared distances, formed in double precision and then rounded to single.
+
+    The shape is (rows, rows + SPARE_COLUMNS), and the square part is exactly symmetric.
+    """
+    if issparse(X):
+        everyone = SparseRows(X)
+
+        def band_of(rows: slice) -> Callable[[slice], np.ndarray]:
+            band = everyone.squared_distances(X[rows])
+            return lambda columns: band[:, columns]
+
+        return _symmetric(X.shape[0], band_of)
+    centre = X.mean(axis=0)
+    left, right = left_factor(X, centre), right_factor(X, centre)
+    return _symmetric(len(X), lambda a: lambda b: np.maximum(left[a] @ right[b].T, 0))
+
+
+def kernel_distances(K: np.ndarray) -> np.ndarray:
+    """The same in the feature space of a kernel matrix. An indefinite one gives negative ones."""
+    norms = K.diagonal()
+    return _symmetric(len(K), lambda a: lambda b: norms[a, None] + norms[b] - 2 * K[a, b])
+
+
+def gram(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
+    """Kernel values (rows of X, rows of Z). A precomputed X holds them already."""
+    if kernel.name == "precomputed":
+        return np.array(X)
+    if issparse(Z):
+        return sparse_gram(kernel, X, SparseRows(Z))
     if kernel.name == "rbf":
         centre = Z.mean(axis=0)
         return gaussian(left_factor(X, centre) @ (-kernel.gamma * right_factor(Z, centre)).T)
-    values = X @ Z.T
+    return of_products(kernel, X @ Z.T)
+
+
+def sparse_gram(kernel: Kernel, X: Matrix, Z: SparseRows) -> np.ndarray:
+    if kernel.name != "rbf":
+        return of_products(kernel, Z.products(X))
+    exponents = Z.squared_distances(X)
+    exponents *= -kernel.gamma
+    return gaussian(exponents)
+
+
+def of_products(kernel: Kernel, values: np.ndarray) -> np.ndarray:
+    """Turn dot products into the values of any kernel but the RBF, in place."""
     if kernel.name == "linear":
         return values
     values *= kernel.gamma

@@ -26,6 +26,8 @@ class Solutions(NamedTuple):
     steps: np.ndarray  # (Cs,)
     support: np.ndarray  # (Cs,) multipliers that are not zero,
     free: np.ndarray  # (Cs,) and those of them that are not at their bound.
+    energy: np.ndarray  # (Cs,) aᵀKa
+    epsilon: np.ndarray  # (Cs,) as given, or as a ν form found it.
     left_out: np.ndarray  # (Cs, rows asked for): each row's output when trained without it.
 
 
@@ -38,6 +40,8 @@ def new_solutions(Cs: int, rows: int, left_out: int) -> Solutions:
         np.zeros(Cs, np.int64),
         np.zeros(Cs, np.int64),
         np.zeros(Cs, np.int64),
+        np.zeros(Cs),
+        np.zeros(Cs),
         np.empty((Cs, left_out)),
     )
 
@@ -65,15 +69,16 @@ def widen(
 
 
 @compiled
-def record(state: np.ndarray, path: Path, found: Solutions, c: int) -> None:
+def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: int) -> None:
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
-    alpha, support, norm = found.alpha[c], 0, 0.0
+    alpha, support, norm, energy = found.alpha[c], 0, 0.0, 0.0
     for t in range(len(alpha)):
         alpha[t] = state[ALPHA, t]
         support += alpha[t] != 0
         norm += alpha[t] ** 2
-    found.support[c] = support
+        energy += alpha[t] * (y[t] - state[RESIDUAL, t])
+    found.support[c], found.energy[c], found.epsilon[c] = support, energy, path.epsilon
     found.converged[c] &= np.sqrt(norm) < path.largest_norm
 
 
@@ -128,7 +133,7 @@ def solve_path(
             found.steps[c], found.converged[c] = solve(
                 K, state, path.epsilon, path.tol, path.max_iter
             )
-        record(state, path, found, c)
+        record(state, y, path, found, c)
         for k in range(len(leave_out)):
             row = leave_out[k]
             # Without free multipliers, any row may be the one that bounds the bias.

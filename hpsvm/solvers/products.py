@@ -3,14 +3,15 @@
 BLAS rounds an entry differently as the matrices' shapes change. Here every entry is summed in one
 order, so what a cache holds, or how threads divide the columns, cannot change a result.
 
-`points` is (rows, features + 1), with the squared norm last. A *tile* holds WIDTH points side by
-side, feature after feature. Kernel rows lie at `offsets` in `values`, a matrix of one long row.
+A *tile* holds WIDTH points side by side, feature after feature. Kernel rows lie at `offsets` in
+`values`, a matrix of one long row.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.forms import RBF, Form, of_distances, of_product
 from hpsvm.solvers.lanes import (
     WIDTH,
@@ -25,9 +26,17 @@ from hpsvm.solvers.lanes import (
     singles,
     store,
 )
+from hpsvm.solvers.sparse import Postings, fill_products, postings_of
 
 _PANEL = 1 << 15  # Entries of the tiles that are kept in the processor's cache at a time.
 _BAND = 12 * WIDTH  # Rows of a whole kernel that are computed at a time.
+
+
+class Points(NamedTuple):
+    """A sparse point's only feature here is its row in `postings`."""
+
+    values: np.ndarray  # (rows, features + 1), with the squared norm last.
+    postings: Postings
 
 
 class Columns(NamedTuple):
@@ -38,8 +47,16 @@ class Columns(NamedTuple):
     rows: np.ndarray  # The point behind each column, padding included.
 
 
+def points_of(X: np.ndarray, centre: np.ndarray) -> Points:
+    return Points(_with_norms(X, centre), postings_of(None))
+
+
+def sparse_points_of(X: Matrix) -> Points:
+    return Points(np.column_stack([np.arange(X.shape[0]), squared_norms(X)]), postings_of(X))
+
+
 @compiled
-def points_of(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def _with_norms(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
     points = np.empty((X.shape[0], X.shape[1] + 1))
     for row in range(X.shape[0]):
         norm = doubles(0)  # Summed as the products are, so that equal points are 0 apart.
@@ -57,14 +74,14 @@ def place(point: np.ndarray, tiles: np.ndarray, column: int) -> None:
 
 
 @compiled
-def columns_of(points: np.ndarray, rows: np.ndarray) -> Columns:
+def columns_of(points: Points, rows: np.ndarray) -> Columns:
     """The last row is repeated to fill the last tile."""
-    size, length = padded(len(rows)), WIDTH * points.shape[1]
+    size, length = padded(len(rows)), WIDTH * points.values.shape[1]
     tiles = carve(np.empty(size // WIDTH * length + WIDTH), size // WIDTH, length)
     filled = np.empty(size, np.int64)
     for column in range(size):
         filled[column] = rows[min(column, len(rows) - 1)]
-        place(points[filled[column]], tiles, column)
+        place(points.values[filled[column]], tiles, column)
     return Columns(tiles, np.arange(size // WIDTH), filled)
 
 
@@ -89,9 +106,34 @@ def _rbf(form: Form, norms: Any, norm: float, products: Any) -> Any:
 
 
 @compiled
+def _fill_sparse_rows(
+    form: Form,
+    points: Points,
+    rows: np.ndarray,
+    columns: Columns,
+    span: tuple[int, int],
+    values: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    tiles, products, some = columns.tiles, np.empty(len(points.values)), np.empty((1, WIDTH))
+    for a in range(len(rows)):
+        fill_products(points.postings, rows[a], products)
+        norm = points.values[rows[a], 1]
+        for t in range(span[0], span[1]):
+            tile, at = columns.numbers[t], offsets[a] + WIDTH * t
+            for lane in range(WIDTH):
+                some[0, lane] = products[np.uint64(tiles[tile, lane])]
+            if form.kind == RBF:
+                store(values, 0, at, _rbf(form, load(tiles, tile, WIDTH), norm, load(some, 0, 0)))
+                continue
+            for lane in range(WIDTH):
+                values[0, at + lane] = of_product(form, some[0, lane])
+
+
+@compiled
 def fill_rows(
     form: Form,
-    points: np.ndarray,
+    source: Points,
     rows: np.ndarray,
     columns: Columns,
     span: tuple[int, int],
@@ -99,7 +141,10 @@ def fill_rows(
     offsets: np.ndarray,
 ) -> None:
     """Compute the kernel rows of the points `rows`, over the tiles in `span`."""
-    tiles, features = columns.tiles, points.shape[1] - 1
+    if len(source.postings.row_starts):
+        _fill_sparse_rows(form, source, rows, columns, span, values, offsets)
+        return
+    points, tiles, features = source.values, columns.tiles, source.values.shape[1] - 1
     panel, products = max(_PANEL // tiles.shape[1], 1), np.empty((6, WIDTH))
     for start in range(span[0], span[1], panel):
         for a in range(0, len(rows), 6):  # Six rows by one tile fill the registers.
@@ -150,7 +195,7 @@ def _mirror(K: np.ndarray, row: int, column: int, spare: np.ndarray) -> None:
 
 
 @compiled
-def whole_kernel(form: Form, points: np.ndarray, columns: Columns, room: np.ndarray) -> np.ndarray:
+def whole_kernel(form: Form, points: Points, columns: Columns, room: np.ndarray) -> np.ndarray:
     """The kernel among all the columns, in `room`. Half of it is computed, and half mirrored."""
     width = len(columns.rows)
     K = carve(room, width, width + WIDTH)
@@ -194,7 +239,7 @@ def add_rows(
 @compiled
 def expansions(
     form: Form,
-    points: np.ndarray,
+    points: Points,
     vectors: np.ndarray,
     starts: np.ndarray,
     index: np.ndarray,

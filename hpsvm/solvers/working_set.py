@@ -107,7 +107,7 @@ def _seat(kernel: Rows, work: WorkingSet, newcomers: np.ndarray, standing: np.nd
             work.inside[members[seat]] = False
         members[seat], standing[seat] = newcomers[a], 2
         seats[a], rows[a] = seat, kernel.columns.rows[newcomers[a]]
-        place(kernel.points[rows[a]], work.tiles, seat)
+        place(kernel.points.values[rows[a]], work.tiles, seat)
     work.counters[0], work.counters[1] = taken, (cursor + looked) % taken
 
     span = (np.int64(0), padded(taken) // WIDTH)

@@ -70,7 +70,7 @@ def check_writable(results: Path) -> None:
         raise InputError(f"cannot write {results}: it is a folder")
     if not results.parent.is_dir():
         raise InputError(f"cannot write {results}: there is no folder {results.parent}")
-    if not os.access(results.parent, os.W_OK | os.X_OK):
+    if not os.access(results.parent, os.W_OK | os.X_OK) and not results.is_char_device():
         raise InputError(f"cannot write {results}: the folder is not writable")
 
 

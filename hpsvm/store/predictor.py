@@ -7,8 +7,9 @@ from typing import Any
 import h5py
 
 from hpsvm.fitted import Kernel, Model, Predictor, Recipe, Scaling, Schema
+from hpsvm.matrix import packed, unpacked
 
-_ARRAYS = ("vectors", "rows", "counts", "coef", "bias")
+_ARRAYS = ("rows", "counts", "coef", "bias")
 
 
 def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
@@ -16,6 +17,10 @@ def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
     for name in _ARRAYS:
         group[name] = getattr(model, name)
     group["offset"], group["scale"] = scaling.offset, scaling.scale
+    optional = {"sigmoids": model.sigmoids, "columns": scaling.columns}
+    for name, array in (packed("vectors", model.vectors) | optional).items():
+        if array is not None:
+            group[name] = array
     group.attrs.update(
         kernel=json.dumps(asdict(model.kernel)),
         scheme=model.scheme,
@@ -29,19 +34,27 @@ def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
         group.attrs["scene"] = json.dumps(fields)
 
 
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
 def _fields(text: str) -> dict[str, Any]:
-    return {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+    return {key: _frozen(value) for key, value in json.loads(text).items()}
 
 
 def read_predictor(group: h5py.Group) -> Predictor:
     attrs = group.attrs
+    sigmoids, columns = (group[k][:] if k in group else None for k in ("sigmoids", "columns"))
     model = Model(
         kernel=Kernel(**json.loads(attrs["kernel"])),
         scheme=attrs["scheme"],
         converged=bool(attrs["converged"]),
+        vectors=unpacked("vectors", group),
+        sigmoids=sigmoids,
         **{name: group[name][:] for name in _ARRAYS},
     )
-    scaling, recipe = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:]), None
+    scaling = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:], columns)
+    recipe = None
     if "scene" in attrs:
         centre, axes = group["pca_centre"][:], group["pca_axes"][:]
         recipe = Recipe(**_fields(attrs["scene"]), centre=centre, axes=axes)

@@ -21,7 +21,7 @@ from hpsvm.store.predictor import read_predictor, write_predictor
 from hpsvm.store.trials import Trials
 from hpsvm.validation.splits import HELD, TRAIN
 
-FORMAT, FORMAT_VERSION = "hpsvm results", 1
+FORMAT, FORMAT_VERSION = "hpsvm results", 2
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "h5py")
 
 
@@ -116,7 +116,7 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (OSError, KeyError, ValueError, RuntimeError, OverflowError):
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError):
         raise InputError(f"{path} is damaged, or is not a results file of hpsvm") from None
 
 
@@ -132,6 +132,12 @@ def read_model(path: Path) -> Predictor:
             status = file.attrs["status"]
             raise InputError(f"{path} has no model yet: its run is {status}, not complete")
         return read_predictor(file["model"])
+
+
+def read_trials(path: Path) -> dict[str, np.ndarray]:
+    """The columns of /trials."""
+    with _opened(path) as file:
+        return {name: column[:] for name, column in file["trials"].items()}
 
 
 def read_results(path: Path) -> Results:

@@ -8,7 +8,7 @@ import numpy as np
 from hpsvm.search.protocol import rounded
 from hpsvm.search.space import Point
 
-PARAMETERS = ("C", "coef0", "degree", "epsilon", "gamma")
+PARAMETERS = ("C", "coef0", "degree", "epsilon", "gamma", "nu")
 STATUSES = ("ok", "running", "cut_short", "unconverged", "failed")
 OK, RUNNING, CUT_SHORT, UNCONVERGED, FAILED = range(5)
 
@@ -97,7 +97,7 @@ class Trials:
             means = costs[rows].mean(axis=1)
             near = np.flatnonzero(means <= means.min() + 1e-10 * abs(means.min()))
             rows = rows[[k for k in near if rounded(means[k]) == rounded(means.min())]]
-        keys = (-self["epsilon"], self["gamma"], self["C"], self["degree"])
+        keys = (-self["epsilon"], self["gamma"], -self["nu"], self["C"], self["degree"])
         return int(rows[np.lexsort([np.nan_to_num(key[rows]) for key in keys])[0]])
 
     def write(self, group: h5py.Group, rows: np.ndarray, searching: bool) -> None:
@@ -113,10 +113,11 @@ class Trials:
 
     def read(self, group: h5py.Group) -> Self:
         """Append a stored table's points and folds."""
-        first, columns = len(self), {name: group[name][:].tolist() for name in PARAMETERS}
+        first = len(self)
+        columns = {name: group[name][:].tolist() for name in PARAMETERS if name in group}
         for k, kernel in enumerate(group["kernel"][:]):
             values = [(n, column[k]) for n, column in columns.items() if not np.isnan(column[k])]
-            self.add((*values, ("kernel", kernel.decode())))
+            self.add(tuple(sorted([*values, ("kernel", kernel.decode())])))
         for name in _PER_FOLD:
             self[name][first:] = group[name][:]
         self["asked"][first:] = self.folds

@@ -13,7 +13,7 @@ from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor, Recipe
 from hpsvm.formats import read_batches_like
 from hpsvm.formats.maps import NO_CLASS, Map, check_map_format, write_map
-from hpsvm.formats.predictions import check_format, write_predictions
+from hpsvm.formats.predictions import check_format, write_predictions, write_probabilities
 from hpsvm.formats.rasters import Raster, is_scene, open_scene
 from hpsvm.formats.text import count_lines
 from hpsvm.models.limits import prediction_need
@@ -25,7 +25,7 @@ from hpsvm.tuning import backends
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.job import WorkerKeys
 from hpsvm.tuning.observer import Observer, Progress
-from hpsvm.tuning.streaming import stream
+from hpsvm.tuning.streaming import predict_rows, stream
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,13 @@ class Request:
     confidence: bool = False
     tile: int | None = None
     nodata: float | None = None
+    probabilities: bool = False
 
 
 def _recipe(predictor: Predictor, scene: Raster, request: Request, observer: Observer) -> Recipe:
     """The training recipe, in terms of this scene's bands. A table's columns count as bands."""
+    if predictor.schema.sparse or any(predictor.schema.categories):
+        raise InputError("this model takes text or sparse features, so it cannot map a scene")
     features = len(predictor.scaling.offset)
     recipe = predictor.recipe or Recipe(
         predictor.schema.features or ("",) * features, tuple(range(features))
@@ -86,21 +89,18 @@ def _write_map(out: Path, chart: Map, source: Path) -> str:
     return line + (f"; {gaps.sum():,} have no data, and are {marker}" if gaps.any() else "")
 
 
-def _rows(
-    dispatcher: Dispatcher, predictor: Predictor, source: Path, observer: Observer
-) -> np.ndarray:
-    batches = enumerate(read_batches_like(source, predictor.schema, observer.notice))
-    parts, done, total = {}, 0, count_lines(source)
-    for batch, rows, result in stream(dispatcher, predictor, batches, "predict"):
-        parts[batch, rows.start], done = result, done + len(result)
-        observer.progress(Progress("predict", done, max(total, done), None))
-    return np.concatenate([parts[key] for key in sorted(parts)])
-
-
 def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> None:
-    if request.confidence and not predictor.schema.classes:
-        raise InputError("confidence applies to classes, but this model predicts a quantity")
+    if (request.confidence or request.probabilities) and not predictor.schema.classes:
+        wish = "confidence applies" if request.confidence else "probabilities apply"
+        raise InputError(f"{wish} to classes, but this model predicts a quantity")
+    if request.probabilities and predictor.model.sigmoids is None:
+        raise InputError(
+            f"the model of {request.results} is not calibrated; run its hpsvm tune again with "
+            "--probability, which repeats no trial"
+        )
     if mapping:
+        if request.probabilities:
+            raise InputError("for a scene, --confidence adds the probability of each pixel's class")
         check_map_format(out, request.confidence)
         return
     check_format(out, ".txt, .csv or .npy for rows")
@@ -133,6 +133,12 @@ def predict_file(
         if mapping:
             chart = _map(dispatcher, predictor, scene, recipe, request, observer)
             return _write_map(out, chart, source)
-        values = _rows(dispatcher, predictor, source, observer)
-    write_predictions(out, values, predictor.schema.classes)
+        batches = read_batches_like(source, predictor.schema, observer.notice)
+        method, expected = (
+            "probabilities" if request.probabilities else "predict",
+            count_lines(source),
+        )
+        values = predict_rows(dispatcher, predictor, batches, method, expected, observer.progress)
+    write = write_probabilities if request.probabilities else write_predictions
+    write(out, values, predictor.schema.classes)
     return f"wrote {len(values):,} predictions to {out}"

@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from hpsvm.errors import RunError
 from hpsvm.fitted import Model
 from hpsvm.models import family_of
 from hpsvm.models.assembly import assemble
+from hpsvm.models.held_out import HeldOut, gather, plan_outputs
+from hpsvm.models.probability import fit_sigmoids
 from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import FoldScores, reduce
 from hpsvm.models.tasks import Setting, Task, accumulate
@@ -39,7 +41,7 @@ def enter_round(trials: Trials, asks: list[Ask], spare: Trials | None) -> tuple[
     That count ignores what an earlier run finished, so that a resumed round is cut as before.
     """
     rows: list[int] = []
-    added: dict[Point, int] = defaultdict(int)
+    added: dict[Setting, int] = defaultdict(int)
     for ask in asks:
         if (row := trials.index.get(ask.point)) is None:
             row = trials.add(ask.point)
@@ -47,7 +49,7 @@ def enter_round(trials: Trials, asks: list[Ask], spare: Trials | None) -> tuple[
                 trials.inherit(row, spare)
         more = max((ask.folds or trials.folds) - int(trials["asked"][row]), 0)
         trials["asked"][row] += more
-        setting = tuple(entry for entry in ask.point if entry[0] != "C")
+        setting = setting_of(ask.point)[0]
         added[setting] = max(added[setting], more)
         rows.append(row)
     return rows, sum(added.values())
@@ -94,7 +96,7 @@ class Coordinator:
         self.spare, self.pending = spare, {} if pending is None else pending
         self.rounds = 0
         self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
-        self.tasks_planned = self.tasks_done = 0  # Of the final fit.
+        self.tasks_planned = self.tasks_done = 0  # Of the final fit, or of its calibration.
         self._key = uuid.uuid4().hex
         dispatcher.executor.share(self._key, problem.arrays)
 
@@ -122,11 +124,12 @@ class Coordinator:
 
     def _calls(self, groups: Iterable[Group]) -> Iterator[Call]:
         for group in groups:
-            whole = len(group.tasks) == 1 and bool(group.tasks[0].folds)
+            whole = len(group.tasks) == 1 and bool(group.rows)
             if not whole:
                 # The name covers the cut too, in case another version of hpsvm cuts differently.
                 group.key = hashlib.sha256(repr(group.tasks).encode()).hexdigest()[:24]
             done = set(self.pending[group.key].done) if group.key in self.pending else set()
+            self.tasks_done += len(done)
             for number, task in enumerate(group.tasks):
                 if number not in done and not self.trials["failed"][group.rows].any():
                     function = work.scores if whole else work.sums
@@ -149,8 +152,8 @@ class Coordinator:
             accumulate(partial.sums, done.value)
             partial.done.add(number)
             partial.seconds += done.seconds
-            self.tasks_done = len(partial.done)
-            if len(partial.done) == len(group.tasks):
+            self.tasks_done += 1
+            if len(partial.done) == len(group.tasks) and not group.tasks[0].outputs:
                 del self.pending[group.key]
                 yield group, done._replace(value=partial.sums, seconds=partial.seconds)
 
@@ -179,3 +182,15 @@ class Coordinator:
             total = done.value
             break
         return assemble(self.problem, setting.kernel, total)
+
+    def held_out(self, point: Point) -> HeldOut:
+        """The groups' totals stay pending until the last is there, so that a stop loses none."""
+        groups = [Group(tasks, []) for tasks in plan_outputs(self.problem, *setting_of(point))]
+        self.tasks_planned, self.tasks_done = sum(len(group.tasks) for group in groups), 0
+        for _, done in self._complete(groups):
+            raise RunError(f"a fold's fit failed: {done.error and describe(done.error)}")
+        totals = [(group.tasks[0], self.pending.pop(group.key).sums) for group in groups]
+        return gather(self.problem, totals)
+
+    def calibrated(self, model: Model, point: Point) -> Model:
+        return replace(model, sigmoids=fit_sigmoids(self.problem, self.held_out(point)))

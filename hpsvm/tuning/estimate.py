@@ -88,7 +88,8 @@ def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
 
 
 def estimate(job: Job, notice: Callable[[str], None]) -> dict[str, Any]:
-    problem = load_inputs(job, notice).problem
+    inputs = load_inputs(job, notice)
+    job, problem = inputs.job, inputs.problem
     if job.memory:
         need_of(problem).check(job.memory)
     strategy = build_strategy(job, problem, build_spaces(job, problem))

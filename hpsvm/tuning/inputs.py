@@ -2,23 +2,28 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import issparse
 
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
 from hpsvm.fitted import Recipe, Scaling, Schema
-from hpsvm.formats.labels import class_numbers, meaning, target_values
+from hpsvm.formats.encoding import encoded, indicators, learn_encoding
+from hpsvm.formats.labels import meaning, target_values
 from hpsvm.formats.text import read_words
+from hpsvm.matrix import Matrix, as_dense, packed
 from hpsvm.models import classifies
-from hpsvm.models.limits import MAX_CLASSES, check_classes, worker_bytes
-from hpsvm.models.preprocessing import class_weights, fit_scaling
+from hpsvm.models.limits import worker_bytes
+from hpsvm.models.preprocessing import fit_scaling
 from hpsvm.models.problem import Problem, Spec, arrange
+from hpsvm.tuning import labelling
 from hpsvm.tuning.job import Job
-from hpsvm.tuning.samples import read_samples
+from hpsvm.tuning.samples import Samples, read_samples
 from hpsvm.validation.splits import HELD, TRAIN, make_roles, parse_validation, roles_from_numbers
 
 Notice = Callable[[str], None]
@@ -27,7 +32,7 @@ _LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
 
 @dataclass(frozen=True)
 class TestSet:
-    X: np.ndarray  # Not yet scaled.
+    X: Matrix  # Not yet scaled.
     y: np.ndarray
     classes: tuple[str, ...]  # The training classes, then any others.
     origin: str
@@ -35,6 +40,7 @@ class TestSet:
 
 @dataclass(frozen=True)
 class Inputs:
+    job: Job  # With the defaults that depend on the data.
     problem: Problem
     roles: np.ndarray  # In the order of the user's rows.
     scaling: Scaling
@@ -48,7 +54,9 @@ class Inputs:
 def _fingerprint(*parts: object) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
+        if issparse(part):
+            digest.update(_fingerprint(*packed("", part).values()).encode())
+        elif isinstance(part, np.ndarray):
             digest.update(repr(part.shape).encode())
             digest.update(np.ascontiguousarray(part).data)
         else:
@@ -56,18 +64,27 @@ def _fingerprint(*parts: object) -> str:
     return digest.hexdigest()
 
 
-def _roles(job: Job, train: Dataset, y: np.ndarray) -> np.ndarray:
+def _words(path: Path, samples: Samples) -> list[str]:
+    """One for each training row. The file may count those that have no label, too."""
+    if samples.labelled is not None:
+        with suppress(InputError):
+            return list(compress(read_words(path, len(samples.labelled)), samples.labelled))
+    return read_words(path, samples.train.X.shape[0])
+
+
+def _roles(job: Job, samples: Samples, y: np.ndarray) -> np.ndarray:
+    train = samples.train
     if job.folds:
-        words = read_words(job.folds, len(y))
+        words = _words(job.folds, samples)
         for word in words:
             if isinstance(number := meaning(word), str) or number % 1:
                 raise InputError(f"{job.folds}: {word!r} is not a fold number")
         return roles_from_numbers(np.array([meaning(word) for word in words]))
     groups = train.columns.get(job.groups or "")
     if job.groups and groups is None:
-        groups = np.array(read_words(Path(job.groups), len(y)))
+        groups = np.array(_words(Path(job.groups), samples))
     validation = parse_validation(job.cv or "5")
-    if job.spatial_folds and job.labels:
+    if job.spatial_folds and samples.recipe:
         groups = train.columns["group"]
     roles = make_roles(validation, y, classifies(job.model), job.seed, groups)
     if job.spatial_folds:
@@ -85,7 +102,7 @@ def check_folds(metric: str, y: np.ndarray, roles: np.ndarray) -> None:
             raise InputError(f"fold {number} holds out one class only, so it has no ROC area")
 
 
-def check_magnitude(source: str, X: np.ndarray) -> None:
+def check_magnitude(source: str, X: Matrix) -> None:
     if not (largest := max(float(X.max()), -float(X.min()))) < _LARGEST_VALUE:
         raise InputError(
             f"{source} holds the value {largest:g}, and the limit is {_LARGEST_VALUE:g}; "
@@ -93,26 +110,14 @@ def check_magnitude(source: str, X: np.ndarray) -> None:
         )
 
 
-def _weights(job: Job, y: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
-    given = job.class_weight
-    if isinstance(given, dict):
-        spelling = {meaning(label): label for label in classes}
-        given = {spelling.get(meaning(label), label): weight for label, weight in given.items()}
-    return class_weights(given, classes, np.bincount(y))[y]
-
-
-def _review_classes(schema: Schema, counts: np.ndarray, folds: int, notice: Notice) -> None:
-    if counts.sum() > 20 and (counts == 1).sum() > counts.sum() / 3:
-        raise InputError(
-            f"the label has {len(counts)} different values in {counts.sum()} rows; "
-            "if it is a quantity, use --model svr or lssvr"
-        )
-    names = [f"{a} {b}".strip() for a, b in zip(schema.classes, schema.class_names, strict=True)]
-    if small := [f"{names[k]} ({counts[k]})" for k in np.flatnonzero(counts < folds)]:
-        notice(f"classes with fewer rows than folds are not held out in all: {', '.join(small)}")
-    folded = [label.casefold() for label in schema.classes]
-    if alike := [label for label in schema.classes if folded.count(label.casefold()) > 1]:
-        notice(f"labels that differ only in letter case are separate classes: {', '.join(alike)}")
+def _refuse_kernel_matrix(train: Dataset) -> None:
+    (rows, width), zero_based = train.X.shape, train.schema.first_index == 0
+    if (
+        zero_based
+        and width == rows + 1
+        and (np.arange(1, width) == as_dense(train.X[:, :1]).T).all()
+    ):
+        raise InputError(f"{train.source} is a precomputed kernel; use hpsvm svm-train -t 4")
 
 
 def _lost_classes(
@@ -139,52 +144,56 @@ def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Noti
     check_magnitude(test.source, test.X)
     if not classes:
         return TestSet(test.X, target_values(test), (), origin)
-    y, extended = class_numbers(test, classes)
-    if unseen := extended[len(classes) :]:
-        listed = ", ".join(map(repr, unseen[:10]))
-        if (y >= len(classes)).all() or len(unseen) > MAX_CLASSES:
-            raise InputError(f"the labels of {test.source} ({listed}) do not occur in training")
-        notice(f"test labels that never occur in training count as errors: {listed}")
-    return TestSet(test.X, y, extended, origin)
+    return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin)
 
 
 def load_inputs(job: Job, notice: Notice) -> Inputs:
     samples = read_samples(job, notice)
-    train, test = samples.train, samples.test
+    schema, tol = samples.train.schema, job.tol or 1e-3
+    schema = learn_encoding(samples.train, notice) if schema.categories else schema
+    train = encoded(samples.train, schema, notice)
     check_magnitude(train.source, train.X)
-    schema, tol = train.schema, job.tol or 1e-3
+    _refuse_kernel_matrix(train)
     if classifies(job.model):
-        y, classes = class_numbers(train)
-        check_classes(len(classes))
+        y, classes = labelling.of_training_rows(train)
         names = tuple(samples.legend.get(label, "") for label in classes)
         colours = tuple(samples.colours.get(label, "") for label in classes)
         schema = replace(schema, classes=classes, class_names=names, class_colours=colours)
-        weights = _weights(job, y, classes)
+        weights = labelling.weights(job.class_weight, y, classes)
     else:
         y = target_values(train)
         check_magnitude(train.source, y)
         weights, tol = np.ones(len(y)), job.tol or 1e-3 * (float(y.std()) if np.ptp(y) else 1.0)
     if len(y) < 2:
         raise InputError(f"{train.source} has only one row")
-    roles = _roles(job, train, y)
+    roles = _roles(job, samples, y)
     check_folds(job.chosen_metric, y, roles)
     if schema.classes:
         folds = len(roles) // parse_validation(job.cv or "5").repeats
-        _review_classes(schema, np.bincount(y), folds, notice)
-    test_set = _test_set(test, samples.origin, schema.classes, notice) if test else None
-    lost = _lost_classes(job, schema, y, roles, test_set) if job.labels and schema.classes else ()
+        labelling.review(schema, np.bincount(y), folds, notice)
+    test = None
+    if samples.test:
+        rows = encoded(samples.test, schema, notice, "" if job.test else "the test rows")
+        test = _test_set(rows, samples.origin, schema.classes, notice)
+    lost = _lost_classes(job, schema, y, roles, test) if samples.recipe and schema.classes else ()
 
-    scaling = fit_scaling(job.scale, train.X)
+    if schema.sparse and "scale" not in job.model_fields_set:
+        job = job.model_copy(update={"scale": "minmax"})
+        notice(
+            "the data stay sparse, and are scaled by minmax: standard would magnify rare features"
+        )
+    scaling = fit_scaling(job.scale, train.X, indicators(schema))
     spec = Spec(job.model, job.multiclass, job.chosen_metric, tol, job.max_iter)
     problem = Problem(spec, arrange(spec, scaling.apply(train.X), y, weights, roles))
     # The job's own key may choose the solver, but not the machine that it happens to run on.
     if job.memory and worker_bytes(problem) > job.memory:
         problem.spec = replace(spec, large=True)
+    texts = filter(None, schema.categories)
     fingerprints = {
-        "training data": _fingerprint(train.X, y, schema.classes, schema.features),
-        "test data": _fingerprint(test_set.X, test_set.y) if test_set else "",
+        "training data": _fingerprint(train.X, y, schema.classes, schema.features, *texts),
+        "test data": _fingerprint(test.X, test.y) if test else "",
         "folds": _fingerprint(roles),
     }
     return Inputs(
-        problem, roles, scaling, schema, test_set, fingerprints, samples.recipe, list(lost)
+        job, problem, roles, scaling, schema, test, fingerprints, samples.recipe, list(lost)
     )

@@ -18,15 +18,19 @@ from pydantic import (
 
 from hpsvm.cluster import slurm
 from hpsvm.errors import InputError
+from hpsvm.formats.paths import locate
 from hpsvm.formats.text import read_text
-from hpsvm.models import MODELS, classifies
+from hpsvm.models import TUNABLE_MODELS, classifies
 from hpsvm.models.problem import DEFAULT_MAX_ITER
 from hpsvm.search import REFINEMENTS, SEARCHES
 from hpsvm.tuning.ranges import TUNABLE, Range, parse_range, parse_span
 from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import parse_validation
 
-_PATHS = ("train", "test", "labels", "train_mask", "folds", "out", "tls_ca", "tls_cert", "tls_key")
+_PATHS = (
+    *("train", "test", "labels", "test_labels", "train_mask", "folds"),
+    *("out", "tls_ca", "tls_cert", "tls_key"),
+)
 _SPLITS = ("test", "train_fraction", "train_per_class", "train_mask")  # A job has one at most.
 SCENE_KEYS = (
     *("train_mask", "split", "block_size", "buffer"),
@@ -37,6 +41,10 @@ _METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc",
 
 def _word(value: Any) -> Any:
     return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def _model(value: Any) -> Any:
+    return _word(value).replace("nu_", "nu") if isinstance(value, str) else value
 
 
 def _text(value: Any) -> Any:
@@ -87,7 +95,7 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Size = Annotated[ByteSize, Field(ge=1_000_000)]
-KernelName = Literal["rbf", "linear", "poly", "sigmoid"]
+KernelName = Literal["rbf", "linear", "poly", "sigmoid", "precomputed"]
 
 
 class Keys(BaseModel):
@@ -110,7 +118,7 @@ class SlurmKeys(Keys):
 class SearchKeys(Keys):
     """What to search, and how. TuneCV has these too."""
 
-    model: Annotated[str, Word] = "svc"
+    model: Annotated[str, BeforeValidator(_model)] = "svc"
     kernel: Annotated[list[KernelName], BeforeValidator(_words), Field(min_length=1)] = ["rbf"]
     search: Annotated[str, Word] = "auto"
     refine: Annotated[str, Word] = "none"
@@ -126,7 +134,7 @@ class SearchKeys(Keys):
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
-        _choose("model", self.model, MODELS)
+        _choose("model", self.model, TUNABLE_MODELS)
         _choose("search", self.search, SEARCHES)
         _choose("refine", self.refine, ["none", *REFINEMENTS])
         suitable = [n for n, m in METRICS.items() if m.for_classes == classifies(self.model)]
@@ -183,8 +191,10 @@ class Job(SearchKeys, WorkerKeys):
     train: Path
     test: Path | None = None
     labels: Path | None = None
+    test_labels: Path | None = None
     label: Text | None = None
     drop: Annotated[list[str], BeforeValidator(_texts)] = []
+    categorical: Annotated[list[str], BeforeValidator(_texts)] = []
     train_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
     train_per_class: Count | None = None
     source: str | None = None
@@ -204,6 +214,7 @@ class Job(SearchKeys, WorkerKeys):
     class_weight: Annotated[
         Literal["balanced"] | dict[str, float] | None, BeforeValidator(_weights)
     ] = None
+    probability: bool = False
     tol: Positive | None = None
     max_iter: Annotated[int, Field(ge=1, lt=2**62)] = DEFAULT_MAX_ITER
 
@@ -226,8 +237,13 @@ class Job(SearchKeys, WorkerKeys):
             raise InputError("block_size is used only by --split blocks and --cv spatial:5")
         if self.split and (self.test or self.train_mask) and not self.spatial_folds:
             raise InputError(f"{given[0]} and split both set the test rows; give one of them")
-        if self.class_weight and not classifies(self.model):
-            raise InputError(f"class_weight does not apply to {self.model}")
+        for key in ("class_weight", "probability"):
+            if getattr(self, key) and not classifies(self.model):
+                raise InputError(f"{key} does not apply to {self.model}")
+        if self.test_labels and not self.test:
+            raise InputError("test_labels are the labels of the rows in test; give that too")
+        if "precomputed" in self.kernel:
+            raise InputError("a precomputed kernel needs hpsvm svm-train -t 4, or TuneCV")
         return self
 
     @property
@@ -303,7 +319,7 @@ def load_job(path: Path | None, options: dict[str, Any]) -> Job:
         params = {name: value for name, value in params.items() if name.lower() not in given}
         options = {**options, "params": {**params, **options.get("params", {})}}
     keys.update(options)
-    keys.setdefault("out", f"{Path(path or str(keys.get('train'))).stem}-results.h5")
+    keys.setdefault("out", f"{(path or locate(Path(str(keys.get('train'))))[0]).stem}-results.h5")
     job: Job = validated(Job, keys)
     return job
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 @dataclass(frozen=True)
 class Progress:
-    phase: str  # "search" counts trials, "refit" tasks, "map" pixels, "test" and "predict" rows.
+    phase: str  # "search" counts trials, "fit" and "refit" tasks, "map" pixels, and others rows.
     done: float
     total: float  # In a search it may be a guess.
     best: float | None

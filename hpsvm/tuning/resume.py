@@ -58,7 +58,8 @@ def _changes(results: Results, old: Job, job: Job, inputs: Inputs) -> list[str]:
     if changes or not differing:
         return changes
     # These show up as changed data.
-    for key in ("cv", "train_fraction", "train_per_class", "label", "drop", *SCENE_KEYS):
+    data_keys = ("cv", "train_fraction", "train_per_class", "label", "drop", "categorical")
+    for key in (*data_keys, *SCENE_KEYS):
         changes += changed(
             key, getattr(old, key) or "the default", getattr(job, key) or "the default"
         )
@@ -87,4 +88,5 @@ def open_results(
         raise InputError(f"{job.out} belongs to another job ({'; '.join(changes)}); {_CURE}")
     results.job, summary = keys, results.summary
     complete = summary["status"] == "complete" and summary["search_finished"]
+    complete = complete and old.probability == job.probability
     return results, complete and earlier == strategy and not summary["trial_counts"]["failed"]

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch
 from hpsvm.errors import Interrupted, RunError
 from hpsvm.fitted import Predictor
-from hpsvm.models import family_of
+from hpsvm.matrix import values_per_row
+from hpsvm.models import family_of, prediction
 from hpsvm.models.limits import need_of, size_cache
 from hpsvm.search import Strategy
 from hpsvm.store.claim import Claim, check_not_input
@@ -114,7 +116,13 @@ class Run:
             model, inputs = self.coordinator.fit(trials.points[best]), self.inputs
             results.predictor = Predictor(model, inputs.scaling, inputs.schema, inputs.recipe)
             results.fitted_params = params
-        if not results.predictor.model.converged:
+        model = results.predictor.model
+        if not self.job.probability:
+            model = replace(model, sigmoids=None)
+        elif model.sigmoids is None:
+            model = self.coordinator.calibrated(model, trials.points[best])
+        results.predictor = replace(results.predictor, model=model)
+        if not model.converged:
             self.warnings.append("the final fit did not converge; raise max_iter")
         self._enter("test")
         if self.seconds["refit"] > _SAVE_SECONDS:
@@ -132,7 +140,8 @@ class Run:
         if not test.classes:
             self.test = assess_values(test.y, values)
         elif binary:
-            self.test = assess_classes(test.y, (values <= 0) * 1, test.classes, names, values)
+            chosen = prediction.decider(predictor.model)(values[:, None])
+            self.test = assess_classes(test.y, chosen, test.classes, names, values)
         else:
             self.test = assess_classes(test.y, values.astype(int), test.classes, names)
         self.test["origin"] = test.origin
@@ -175,7 +184,9 @@ class Run:
         refit = pace * max(tasks[0].seconds, sum(task.seconds for task in tasks) / workers)
         # New workers form the distances again, which costs as much as predicting half the rows.
         rows = (not problem.large) * len(problem.y) / 2 + (len(test.y) / workers if test else 0)
-        if left < 0.5 + 3 * refit + rows * prediction_flops(*problem.X.shape) / 2e10:
+        fits = 1 + self.job.probability * len(problem.roles)
+        flops = prediction_flops(len(problem.y), values_per_row(problem.X))
+        if left < 0.5 + 3 * refit * fits + rows * flops / 2e10:
             raise _OutOfTime
 
     def _summary(self, status: str) -> dict[str, Any]:
@@ -214,11 +225,14 @@ def run_job(
 ) -> dict[str, Any]:
     """Run a job to its end and return its summary. `ranks` is from `backends.join_ranks`."""
     job = job.model_copy(update={"out": job.out.resolve() if job.out.is_symlink() else job.out})
-    check_not_input(job.out, job.train, job.test, job.labels, job.train_mask, job.folds)
+    check_not_input(
+        job.out, job.train, job.test, job.labels, job.test_labels, job.train_mask, job.folds
+    )
     with ExitStack() as stack:
         claim = stack.enter_context(Claim(job.out))
         notices: list[str] = []  # Held back, so that bad input gets one line and no more.
         inputs = load_inputs(job, notices.append)
+        job = inputs.job
         strategy = build_strategy(job, inputs.problem, build_spaces(job, inputs.problem))
         results, finished = open_results(job, inputs, strategy, overwrite)
         if finished:

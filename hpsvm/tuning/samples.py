@@ -9,11 +9,14 @@ import numpy as np
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
 from hpsvm.fitted import Recipe, Schema
-from hpsvm.formats import read_rows_like, read_training_rows
+from hpsvm.formats import read_rows_like, read_training_rows, with_labels
+from hpsvm.formats.arrays import holds_arrays
+from hpsvm.formats.cells import is_missing
 from hpsvm.formats.labels import class_numbers
 from hpsvm.formats.paths import locate
 from hpsvm.formats.polygons import holds_polygons
 from hpsvm.formats.rasters import Raster, is_scene, open_scene
+from hpsvm.formats.selection import Wishes
 from hpsvm.models import classifies
 from hpsvm.models.limits import check_classes
 from hpsvm.scenes.bands import choose_bands
@@ -37,10 +40,11 @@ class Samples:
     recipe: Recipe | None = None
     legend: dict[str, str] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
+    labelled: np.ndarray | None = None  # Which of the file's rows `train` holds, if it lost any.
 
 
 def _check_present(job: Job) -> None:
-    for path in (job.train, job.test, job.labels, job.train_mask):
+    for path in (job.train, job.test, job.labels, job.test_labels, job.train_mask):
         if job.source and path and not (file := locate(path)[0]).exists():
             raise InputError(
                 f"{file.name} is missing; get it from {job.source}, "
@@ -52,7 +56,7 @@ def _quotas(
     job: Job, data: Dataset, fraction: float, notice: Notice
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class, and how many training rows each class should get."""
-    y = np.zeros(len(data.X), int)
+    y = np.zeros(data.X.shape[0], int)
     classes: tuple[str, ...] = ("all",)
     if classifies(job.model):
         y, classes = class_numbers(data)
@@ -68,17 +72,53 @@ def _quotas(
     return y, quotas
 
 
+def _has_label(data: Dataset, notice: Notice) -> np.ndarray | None:
+    """A mask of the rows that have a label, unless all do. LIBSVM's rows must."""
+    if data.labels is None or data.form.startswith("LIBSVM"):
+        return None
+    gaps = np.isin(data.labels, [text for text in set(data.labels.tolist()) if is_missing(text)])
+    if gaps.any():
+        first = data.where(int(gaps.argmax()))
+        notice(f"rows without a label are left out: {gaps.sum():,}; the first is in {first}")
+    return ~gaps if gaps.any() else None
+
+
+def _test_rows(job: Job, path: Path, schema: Schema, notice: Notice) -> Dataset | None:
+    test = read_rows_like(path, schema, notice, labelled=not job.test_labels)
+    test = with_labels(test, job.test_labels) if job.test_labels else test
+    if (kept := _has_label(test, notice)) is not None:
+        test = test.part(kept)
+    if test.labels is None or not len(test.labels):
+        lack = f"column {schema.label!r}" if schema.label and test.labels is None else "labels"
+        notice(f"{path} has no {lack}, so it is not scored; hpsvm predict labels its rows")
+        return None
+    return test
+
+
 def _from_rows(job: Job, notice: Notice) -> Samples:
     if given := [key for key in SCENE_KEYS if getattr(job, key) not in (None, [])]:
         raise InputError(f"{given[0]} applies to a scene, but {job.train} holds rows")
+    if job.label and job.labels:
+        raise InputError("label and labels both give the rows' labels; give one of them")
     aside = [job.groups] if job.groups and not Path(job.groups).is_file() else []
-    data = read_training_rows(job.train, job.label, job.drop, aside)
-    if job.label is None and data.schema.label:
-        notice(f"the label is the last column, {data.schema.label!r}; --label names another")
+    wishes = Wishes(job.label, job.drop, job.categorical, aside, labelled=not job.labels)
+    data = read_training_rows(job.train, wishes, notice)
+    data = with_labels(data, job.labels) if job.labels else data
+    if (
+        job.label is None
+        and (data.schema.label or holds_arrays(job.train))
+        and data.schema.label_column >= 0
+    ):
+        name = repr(data.schema.label) if data.schema.label else data.schema.label_column + 1
+        notice(f"the label is the last column, {name}; --label names another")
+    if (kept := _has_label(data, notice)) is not None:
+        data = data.part(kept)
+    if data.labels is None or not len(data.labels):
+        raise InputError(f"no row of {data.source} has a label")
     if job.test:
-        return Samples(data, read_rows_like(job.test, data.schema, notice), "file")
+        return Samples(data, _test_rows(job, job.test, data.schema, notice), "file", labelled=kept)
     if not job.train_fraction and not job.train_per_class:
-        return Samples(data, None, "")
+        return Samples(data, None, "", labelled=kept)
     chosen = draw_quotas(*_quotas(job, data, job.train_fraction or 1, notice), job.seed)
     return Samples(data.part(chosen), None if chosen.all() else data.part(~chosen), "random rows")
 
@@ -141,6 +181,8 @@ def _labelled(job: Job, scene: Raster, notice: Notice) -> tuple[Truth, np.ndarra
         raise InputError(f"{job.train} is read as a scene, so it needs --labels FILE")
     if job.drop:
         raise InputError("drop applies to tables; a scene has --exclude-bands")
+    if job.categorical or job.test_labels:
+        raise InputError(f"categorical and test_labels apply to rows, but {job.train} is a scene")
     if job.label and not any(holds_polygons(path) for path in (job.labels, job.test) if path):
         raise InputError(f"label names a field of polygons, but {job.labels} is a raster")
     reading = scene, job.label, job.unlabelled, classifies(job.model), notice
@@ -175,6 +217,7 @@ def _from_scene(job: Job, notice: Notice) -> Samples:
 
 def read_samples(job: Job, notice: Notice) -> Samples:
     _check_present(job)
-    return (
-        _from_scene(job, notice) if job.labels or is_scene(job.train) else _from_rows(job, notice)
-    )
+    # Some rasters are plain text, and only their labels show what they are.
+    mapped = job.labels and not holds_arrays(job.labels) and not holds_arrays(job.train)
+    mapped = mapped and job.labels and (holds_polygons(job.labels) or is_scene(job.labels))
+    return _from_scene(job, notice) if mapped or is_scene(job.train) else _from_rows(job, notice)

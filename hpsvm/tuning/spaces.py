@@ -7,22 +7,25 @@ import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.fitted import KERNEL_PARAMETERS, Kernel
+from hpsvm.matrix import squared_norms
 from hpsvm.models import family_of
+from hpsvm.models.nu_forms import check_nu, largest_nu
 from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import constant_score
 from hpsvm.models.tasks import Setting
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Options
 from hpsvm.search.space import Axis, Point, Space, Value
-from hpsvm.solvers.kernels import squared_distances
+from hpsvm.solvers.kernels import kernel_distances, squared_distances
 from hpsvm.tuning.job import SearchKeys
-from hpsvm.tuning.ranges import Range, Span
+from hpsvm.tuning.ranges import Range, Span, extent
 from hpsvm.validation.metrics import METRICS
 
 MAX_TRIALS = 1_000_000
 _SAMPLE = 500
 _GRID: dict[str, Range] = {"C": Span(True, -5, 15, 2), "gamma": Span(True, -15, 3, 2)}
 _FIXED: dict[str, Range] = {"degree": (3.0,), "coef0": (0.0,), "epsilon": (0.1,)}
+_OWN_PARAMETERS = {"svr": ("C", "epsilon"), "nusvc": ("nu",), "nusvr": ("C", "nu")}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Scales:
     neighbour: float  # Squared, to a row's nearest neighbour.
     norm: float  # Squared.
     target: float
+    nu: float  # The largest that is feasible.
 
 
 def measure(problem: Problem) -> Scales:
@@ -41,11 +45,14 @@ def measure(problem: Problem) -> Scales:
         # Rounded, so that BLAS's last digits cannot move a range between two machines.
         return round(float(np.log2(np.median(values))), 2) if len(values) else 0.0
 
-    X = problem.X[np.unique(np.linspace(0, len(problem.X) - 1, _SAMPLE).astype(int))]
-    distances = squared_distances(X)[:, : len(X)]
+    rows = np.unique(np.linspace(0, len(problem.y) - 1, _SAMPLE).astype(int))
+    X, given = problem.X[rows], problem.spec.precomputed
+    distances = (kernel_distances(X[:, rows]) if given else squared_distances(X))[:, : len(rows)]
     distances[distances <= 1e-12 * distances.max()] = np.inf  # Repeats say nothing of scale.
     target = np.array([1.0 if problem.classes or not np.ptp(problem.y) else problem.y.std()])
-    return Scales(*map(typical, (distances, distances.min(axis=1), (X**2).sum(axis=1), target)))
+    sizes = distances, distances.min(axis=1), squared_norms(X), target
+    distance, neighbour, norm, spread = map(typical, sizes)
+    return Scales(distance, neighbour, norm, spread, float(np.log2(largest_nu(problem))))
 
 
 def _odd(exponent: float) -> int:
@@ -58,11 +65,15 @@ def _default(
 ) -> tuple[Range, float]:
     """A parameter's default range, and the base-2 logarithm of its most promising value."""
     exact = not family_of(model).STAGED  # A large C costs an LS-SVM nothing.
+    if name == "nu" and model == "nusvc":  # At its limit, the margin has no width of its own.
+        top = float(np.ceil(2 * scales.nu - 1.02)) / 2
+        return Span(True, top - 6, top, 0.5), top - 1
+    if name == "nu":
+        return (0.5,) if search == "grid" else Span(True, -4, 0, 1), -1
     if name == "C":
-        unit = (scales.target if model == "svr" else 0) - (scales.distance - 3) * (
-            kernel == "linear"
-        )
-        start, below, above = _odd(unit + 3), 8, 16 if exact else 6 if kernel == "linear" else 12
+        flat = kernel in ("linear", "precomputed")
+        unit = (scales.target if model in ("svr", "nusvr") else 0) - (scales.distance - 3) * flat
+        start, below, above = _odd(unit + 3), 8, 16 if exact else 6 if flat else 12
     elif name == "gamma" and kernel == "rbf":
         start, below = _odd(-scales.distance), 8
         above = max(4, _odd(1 - scales.neighbour) - start)
@@ -78,18 +89,23 @@ def _default(
     return Span(True, start - below - reach, start + above + reach, 2), start
 
 
-def _axis(name: str, allowed: Range, guess: float, ordered: bool) -> Axis:
+def _axis(name: str, allowed: Range, guess: float, ordered: bool, path: bool) -> Axis:
     if isinstance(allowed, Span):
         kind = "log" if allowed.log else "integer" if name == "degree" else "linear"
         low, high = allowed.low, allowed.high
         start = min(max(guess, low), high) if allowed.log else (low + high) / 2
-        return Axis(name, kind, low, high, allowed.step, start, path=name == "C")
+        return Axis(name, kind, low, high, allowed.step, start, path=path)
     choices = tuple(sorted(allowed)) if ordered else allowed
-    return Axis(name, "choice", 0, len(choices) - 1, 1, len(choices) // 2, choices, name == "C")
+    return Axis(name, "choice", 0, len(choices) - 1, 1, len(choices) // 2, choices, path)
 
 
 def parameters_of(model: str, kernel: str) -> list[str]:
-    return sorted(["C", *KERNEL_PARAMETERS[kernel], *(["epsilon"] if model == "svr" else [])])
+    return sorted([*_OWN_PARAMETERS.get(model, ("C",)), *KERNEL_PARAMETERS[kernel]])
+
+
+def path_parameter(model: str) -> str:
+    """The one whose values share a task."""
+    return _OWN_PARAMETERS.get(model, ("C",))[0]
 
 
 def _check_applicable(keys: SearchKeys) -> None:
@@ -106,13 +122,15 @@ def build_spaces(
     ranges, kernels = keys.ranges(), list(dict.fromkeys(keys.kernel))
     _check_applicable(keys)
     ranges, scales, spaces = {**(fallback or {}), **ranges}, measure(problem), []
+    check_nu(problem, extent(ranges.get("nu", (0.0,)))[0])
+    ordered = keys.search != "grid" or keys.refine != "none"
     for kernel in kernels:
         axes: list[Axis] = []
         fixed: list[tuple[str, Value]] = [("kernel", kernel)]
         for name in parameters_of(keys.model, kernel):
             default, guess = _default(name, kernel, keys.model, keys.search, scales)
             allowed = ranges.get(name, default)
-            axis = _axis(name, allowed, guess, keys.search != "grid" or keys.refine != "none")
+            axis = _axis(name, allowed, guess, ordered, name == path_parameter(keys.model))
             if axis.low < axis.high:
                 axes.append(axis)
             else:
@@ -138,13 +156,15 @@ def build_strategy(keys: SearchKeys, problem: Problem, spaces: Sequence[Space]) 
 
 
 def setting_of(point: Point) -> tuple[Setting, float]:
-    """A point as a family wants it: the setting, and C."""
+    """A point as a family wants it: the setting, and C, or without a C its ν."""
     values = dict(point)
     number = {name: float(value) for name, value in point if name != "kernel"}.get
     kernel = Kernel(
         str(values["kernel"]), number("gamma", 1.0), int(number("degree", 3)), number("coef0", 0.0)
     )
-    return Setting(kernel, number("epsilon", 0.0)), number("C", 1.0)
+    if "C" not in values:
+        return Setting(kernel), number("nu", 0.0)
+    return Setting(kernel, number("epsilon", 0.0), number("nu", 0.0)), number("C", 1.0)
 
 
 def params_of(point: Point) -> dict[str, Value]:
@@ -161,7 +181,7 @@ def edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]
             if axis.name == "degree" or (axis.name == "epsilon" and values["epsilon"] == min(ends)):
                 continue  # Short lists and small tubes have natural ends.
             for end, side in ((min(ends), "lower"), (max(ends), "upper")):
-                if values[axis.name] == end:
+                if values[axis.name] == end and (axis.name, side) != ("nu", "upper"):
                     cure = {"C": "--log2c", "gamma": "--log2g"}.get(axis.name, "--param")
                     yield (
                         f"the best {axis.name} ({end:g}) is on the {side} edge of its range; "

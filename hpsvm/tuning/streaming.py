@@ -1,16 +1,17 @@
 """Predicting any number of rows on the workers, with only a few batches in memory."""
 
 import uuid
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from hpsvm.errors import RunError
 from hpsvm.fitted import Predictor
+from hpsvm.matrix import Matrix, values_per_row
 from hpsvm.tuning import work
 from hpsvm.tuning.dispatch import Call, Dispatcher, describe
+from hpsvm.tuning.observer import Progress
 
 _TASK_FLOPS = 4e9  # About a tenth of a second.
 _FEWEST_ROWS, _MOST_VALUES = 2048, 1 << 20  # Each task prepares the vectors anew.
@@ -24,27 +25,49 @@ def prediction_flops(vectors: int, features: int) -> int:
 def stream(
     dispatcher: Dispatcher,
     predictor: Predictor,
-    batches: Iterable[tuple[Any, np.ndarray]],
+    batches: Iterable[tuple[Any, Matrix]],
     method: str,
 ) -> Iterator[tuple[Any, slice, Any]]:
     """Apply a function of `models.prediction` to tagged batches of unscaled rows.
 
     Yields a tag, some of that batch's rows and their result, in the order they finish.
     """
-    model, key = predictor.model, uuid.uuid4().hex
-    arrays = {name: getattr(model, name) for name in work.MODEL_ARRAYS}
+    key, (arrays, *outline) = uuid.uuid4().hex, work.taken_apart(predictor.model, predictor.scaling)
     dispatcher.executor.share(key, arrays)
-    emptied: dict[str, Any] = {name: np.empty(0) for name in arrays}
-    outline, features = replace(model, **emptied), model.vectors.shape[1]
-    size = max(_FEWEST_ROWS, int(_TASK_FLOPS / prediction_flops(len(model.rows) + 1, features)))
-    size = max(min(size, _MOST_VALUES // features), 1)
+
+    def pieces(X: Matrix) -> Iterator[slice]:
+        rows, features = (
+            X.shape[0],
+            max(values_per_row(X), values_per_row(predictor.model.vectors), 1),
+        )
+        flops = prediction_flops(len(predictor.model.rows) + 1, features)
+        size = max(min(max(_FEWEST_ROWS, int(_TASK_FLOPS / flops)), _MOST_VALUES // features), 1)
+        return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
     calls = (
-        Call((tag, rows), work.apply, (key, outline, predictor.scaling, method, X[rows]))
+        Call((tag, rows), work.apply, (key, *outline, method, X[rows]))
         for tag, X in batches
-        for rows in (slice(start, min(start + size, len(X))) for start in range(0, len(X), size))
+        for rows in pieces(X)
     )
     for done in dispatcher.map(calls):
         if done.error:
             raise RunError(f"the prediction failed: {describe(done.error)}")
         tag, rows = done.tag
         yield tag, rows, done.value
+
+
+def predict_rows(
+    dispatcher: Dispatcher,
+    predictor: Predictor,
+    batches: Iterable[Matrix],
+    method: str,
+    expected: int,
+    progress: Callable[[Progress], None] | None,
+) -> np.ndarray:
+    """The results of `stream`, in the order of the rows."""
+    parts, done = {}, 0
+    for batch, rows, result in stream(dispatcher, predictor, enumerate(batches), method):
+        parts[batch, rows.start], done = result, done + len(result)
+        if progress:
+            progress(Progress("predict", done, max(expected, done), None))
+    return np.concatenate([parts[key] for key in sorted(parts)])

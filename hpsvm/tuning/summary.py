@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from hpsvm.models.nu_forms import largest_nu
 from hpsvm.models.problem import Problem
 from hpsvm.search import Strategy
 from hpsvm.store.trials import FAILED, STATUSES, UNCONVERGED, Trials
@@ -25,6 +26,7 @@ def outline(job: Job, problem: Problem) -> dict[str, Any]:
         "cv": f"{folds} given" if job.folds else (job.cv or "5").strip().lower(),
         "metric": job.chosen_metric,
         "seed": job.seed,
+        "probability": job.probability,
         "data": {"rows": rows, "features": features, "classes": classes or None},
     }
 
@@ -77,5 +79,8 @@ def search_warnings(
             f"{unconverged.sum()} trials did not converge and were not allowed to win"
             + (f", though {better} scored better; raise max_iter to settle them" if better else "")
         )
-    if count := (statuses == FAILED).sum():
-        yield f"{count} trials failed; the first: {trials.causes[min(trials.causes)]}"
+    infeasible = (statuses == FAILED) & (trials["nu"] > (limit := largest_nu(problem)))
+    if count := infeasible.sum():
+        yield f"{count} trials failed: the sizes of the classes allow no nu above {limit:.4g}"
+    if len(others := np.flatnonzero((statuses == FAILED) & ~infeasible)):
+        yield f"{len(others)} trials failed; the first: {trials.causes[others[0]]}"

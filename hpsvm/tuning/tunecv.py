@@ -18,8 +18,9 @@ from hpsvm.cluster import resources
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.threads import ThreadExecutor
 from hpsvm.errors import InputError, RunError
-from hpsvm.models import family_of
-from hpsvm.models.estimators import Machines
+from hpsvm.matrix import Matrix
+from hpsvm.models import TUNABLE_MODELS, family_of
+from hpsvm.models.estimator_base import Machines
 from hpsvm.models.limits import need_of
 from hpsvm.models.problem import Problem, arrange
 from hpsvm.search import Strategy
@@ -29,8 +30,8 @@ from hpsvm.tuning.coordinator import Coordinator
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.inputs import check_folds, check_magnitude
 from hpsvm.tuning.job import SearchKeys, validated
-from hpsvm.tuning.ranges import Range
-from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of
+from hpsvm.tuning.ranges import TUNABLE, Range
+from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of, path_parameter
 from hpsvm.tuning.summary import search_warnings
 from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import make_roles, parse_validation, roles_of
@@ -43,7 +44,7 @@ _SCORERS = {
 
 
 class TuneCV(MetaEstimatorMixin, BaseEstimator):
-    """Tune an SVC, SVR, LSSVC or LSSVR, in the manner of GridSearchCV.
+    """Tune one of hpsvm's classifiers or regressors, in the manner of GridSearchCV.
 
     Without `param_grid`, C and gamma are searched by "auto". With one, its parameters are
     searched by "grid", and the others keep the estimator's values; any other search also
@@ -95,9 +96,10 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
 
-    def _tunes_by_itself(self) -> bool:
-        """Whether C and gamma are searched even if `param_grid` does not name them."""
-        return not self.param_grid or (self.search or "grid").lower() != "grid"
+    def _always_tuned(self) -> set[str]:
+        """What is searched even if `param_grid` does not name it."""
+        by_itself = not self.param_grid or (self.search or "grid").lower() != "grid"
+        return {path_parameter(self.estimator._model), "gamma"} if by_itself else set()
 
     def _keys(self, estimator: Machines) -> list[SearchKeys]:
         """One set of keys per grid."""
@@ -115,9 +117,13 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
             params = dict(grid)
             kernel = np.atleast_1d(params.pop("kernel", estimator.kernel)).tolist()
             found.append(validated(SearchKeys, {**keys, "kernel": kernel, "params": params}))
+            if any(
+                (name == "precomputed") != (estimator.kernel == "precomputed") for name in kernel
+            ):
+                raise InputError("a precomputed kernel cannot be compared with other kernels")
         return found
 
-    def _roles(self, X: np.ndarray, y: np.ndarray, groups: Any, seed: int) -> np.ndarray:
+    def _roles(self, X: Matrix, y: np.ndarray, groups: Any, seed: int) -> np.ndarray:
         cv = "loo" if isinstance(self.cv, LeaveOneOut) else self.cv
         if isinstance(cv, str):
             return make_roles(parse_validation(cv), y, is_classifier(self), seed, groups)
@@ -127,8 +133,8 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         kept = estimator.get_params() | {
             "gamma": estimator._gamma(problem.X, np.ones(len(problem.y)))
         }
-        names = ("degree", "coef0", "epsilon", *(() if self._tunes_by_itself() else ("C", "gamma")))
-        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in names if name in kept}
+        names = (kept.keys() & set(TUNABLE)) - self._always_tuned()
+        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in names}
         spaces = [space for each in keys for space in build_spaces(each, problem, fallback)]
         return build_strategy(keys[0], problem, spaces)
 
@@ -147,16 +153,16 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         return ThreadExecutor(threads)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        if not isinstance(self.estimator, Machines):
+        if not isinstance(self.estimator, Machines) or self.estimator._model not in TUNABLE_MODELS:
             raise InputError(
-                f"TuneCV tunes hpsvm's SVC, SVR, LSSVC and LSSVR, not {type(self.estimator)}; "
+                f"TuneCV tunes hpsvm's classifiers and regressors, not {type(self.estimator)}; "
                 "in a Pipeline, make TuneCV the last step"
             )
         estimator = clone(self.estimator)
         estimator._validate_params()
         keys = self._keys(estimator)
         validate_data(self, X, y, skip_check_array=True)
-        X, y = validate_data(estimator, X, y, dtype=np.float64, ensure_min_samples=2)
+        X, y = estimator._training_data(X, y, ensure_min_samples=2)
         check_magnitude("X", X)
         y, weights = estimator._encode(y, np.ones(len(y)))
         roles, spec = (
@@ -179,12 +185,13 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 for each in keys
                 for name in (*each.ranges(), *["kernel"] * (each.kernel != [estimator.kernel]))
             }
-            self._tabulate(
-                trials, best, named | ({"C", "gamma"} if self._tunes_by_itself() else set())
-            )
+            self._tabulate(trials, best, named | self._always_tuned())
             if self.refit:
                 estimator.set_params(**self.best_params_)
-                self.best_estimator_ = estimator._adopt(coordinator.fit(trials.points[best]))
+                model = coordinator.fit(trials.points[best])
+                if getattr(estimator, "probability", False):
+                    model = coordinator.calibrated(model, trials.points[best])
+                self.best_estimator_ = estimator._adopt(model)
         for message in search_warnings(problem, strategy, trials, best):
             warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=2)
         return self
@@ -231,6 +238,10 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> Any:
         return self._best().decision_function(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        return self._best().predict_proba(X)
 
     def score(self, X: Any, y: Any) -> float:
         """By `scoring` if it was given; otherwise the estimator's own accuracy or R²."""

@@ -9,12 +9,16 @@ import numpy as np
 
 from hpsvm.cluster import shared
 from hpsvm.fitted import Model, Scaling
+from hpsvm.matrix import Matrix, packed, unpacked
 from hpsvm.models import family_of, prediction
 from hpsvm.models.problem import Problem, Spec
 from hpsvm.models.scoring import FoldScores, reduce
 from hpsvm.models.tasks import Task, TaskSums, accumulate
 
-MODEL_ARRAYS = ("vectors", "rows", "coef", "bias")
+_MODEL_ARRAYS, _SCALING_ARRAYS = (
+    ("rows", "coef", "bias", "sigmoids"),
+    ("offset", "scale", "columns"),
+)
 
 
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
@@ -38,7 +42,20 @@ def scores(key: str, spec: Spec, task: Task) -> FoldScores:
         return reduce(_problem(key, spec), task, accumulate({}, sums(key, spec, task)))
 
 
-def apply(key: str, outline: Model, scaling: Scaling, method: str, X: np.ndarray) -> Any:
+def taken_apart(model: Model, scaling: Scaling) -> tuple[dict[str, np.ndarray], Model, Scaling]:
+    """The arrays to share once, and the rest, which travels with each call of `apply`."""
+    arrays = {name: getattr(model, name) for name in _MODEL_ARRAYS}
+    arrays |= {name: getattr(scaling, name) for name in _SCALING_ARRAYS}
+    shares = {name: array for name, array in arrays.items() if array is not None}
+    bare: dict[str, Any] = dict.fromkeys([*_MODEL_ARRAYS, "vectors", "log"])
+    outline = replace(model, **bare), Scaling(scaling.method, np.empty(0), np.empty(0))
+    return shares | packed("vectors", model.vectors), *outline
+
+
+def apply(key: str, model: Model, scaling: Scaling, method: str, X: Matrix) -> Any:
     """A function of `prediction`, for the model whose arrays are shared."""
-    arrays: dict[str, Any] = shared.fetch(key)
-    return getattr(prediction, method)(*prediction.ready(replace(outline, **arrays), scaling, X))
+    arrays: Any = shared.fetch(key)
+    vectors = unpacked("vectors", arrays)
+    model = replace(model, vectors=vectors, **{name: arrays.get(name) for name in _MODEL_ARRAYS})
+    scaling = replace(scaling, **{name: arrays.get(name) for name in _SCALING_ARRAYS})
+    return getattr(prediction, method)(*prediction.ready(model, scaling, X))

@@ -9,6 +9,12 @@ import numpy as np
 from hpsvm.validation import metrics
 
 
+def squared_correlation(truth: np.ndarray, predicted: np.ndarray) -> float:
+    """NaN if either is constant."""
+    a, b = truth - truth.mean(), predicted - predicted.mean()
+    return float((a @ b) ** 2 / spread) if (spread := (a @ a) * (b @ b)) else np.nan
+
+
 def assess_values(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     errors = predicted - truth
     mse = float((errors**2).mean())

@@ -1,0 +1,22 @@
+"""`hpsvm export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpsvm.cli.options import key
+from hpsvm.cli.output import plain
+
+
+def export(
+    results: Annotated[Path, typer.Argument(help="A results file.")],
+    out: Annotated[Path | None, key("NAME", "Default: that of the results, without .h5.")] = None,
+) -> None:
+    """Write NAME.model and NAME.range for LIBSVM's tools, and NAME-trials.csv."""
+    from hpsvm.tuning import export
+
+    stem = out or results
+    known = stem.suffix.lower() in (".h5", ".hdf5", ".model", ".range", ".csv")
+    for line in export.export(results, stem.with_suffix("") if known else stem):
+        print(plain(line), flush=True)

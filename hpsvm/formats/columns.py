@@ -1,0 +1,119 @@
+"""What a table's column holds: numbers, categories, or something that is no feature."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.formats.cells import is_missing, is_number
+from hpsvm.formats.tables import Table
+
+MAX_CATEGORIES = 1000
+_FEW = 12  # So many sizes, grades or days may well be categories.
+
+_GROUPED = {
+    mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}(\{mark}\d{{3}})+|\d{{1,3}})") for mark in (",", ".")
+}
+_DATE = re.compile(r"(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d\d?:\d\d)([ T:].*)?")
+_QUANTITY = re.compile(r"[(<>~+−-]? ?[$€£¥]? ?-?\d[\d.,'’\s]*[^\W\d]{0,4}[%°$€£¥)]?[^\W\d]?")
+_IDENTIFYING = re.compile(
+    r"(?i:(.*[\W_])?(id|fid|objectid|index|row|key|no)([\W_].*)?)|.*[a-z]I[dD]"
+)
+
+
+def texts(column: np.ndarray) -> list[str]:
+    """Numbers are spelled as a text file would spell them."""
+    if column.dtype.kind in "TU":
+        return list(column.tolist())
+    values = column.astype(np.float64).tolist()
+    return ["" if value != value else repr(value).removesuffix(".0") for value in values]
+
+
+def _plain_numbers(column: np.ndarray) -> np.ndarray | None:
+    """The quick way, for a column without gaps, words or commas."""
+    if column.dtype.kind != "T":
+        return column.astype(np.float64)
+    with suppress(ValueError), np.errstate(over="ignore"):
+        if not (np.strings.find(column, "_") >= 0).any():
+            values = column.astype(np.float64)
+            return values if np.isfinite(values).all() else None
+    return None
+
+
+def _check_marks(table: Table, k: int, spellings: list[str]) -> None:
+    """Refuse a comma or a point that could be a thousands separator."""
+    marked = {mark: next((text for text in spellings if mark in text), "") for mark in _GROUPED}
+    for mark, name in ((",", "comma"), (".", "point")):
+        if not marked[mark]:
+            continue
+        grouped = all(map(_GROUPED[mark].fullmatch, spellings))
+        if all(marked.values()) or (grouped and table.has_decimal_commas == (mark == ".")):
+            raise InputError(
+                f"{table.source}: in column {table.title(k)}, the {name} of {marked[mark]!r} could "
+                "mark decimals or thousands; write the numbers without thousands separators"
+            )
+
+
+def numbers(table: Table, k: int, cure: str = "") -> np.ndarray:
+    """NaN stands for a missing value. Anything else that is no finite number is refused."""
+    column = table.columns[k]
+    if (values := _plain_numbers(column)) is None:
+        cells = texts(column)
+        spellings = [text for text in dict.fromkeys(cells) if not is_missing(text)]
+        if (word := next((text for text in spellings if not is_number(text)), None)) is not None:
+            where = table.where(cells.index(word), k)
+            raise InputError(f"{where} holds {word[:60]!r}, which is not a number{cure}")
+        _check_marks(table, k, spellings)
+        meanings = {text: float(text.replace(",", ".")) for text in spellings}
+        values = np.array([meanings.get(text, np.nan) for text in cells])
+    if (infinite := np.isinf(values)).any():
+        raise InputError(f"{table.where(int(infinite.argmax()), k)} is infinite")
+    return values
+
+
+def _category(text: str) -> str:
+    if is_number(text):
+        return repr(float(text.replace(",", "."))).removesuffix(".0")
+    return "" if is_missing(text) else text.casefold()
+
+
+def categories(table: Table, k: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's place among the categories, and those. Letter case is ignored; "" is missing."""
+    cells = texts(table.columns[k])
+    keys = {text: _category(text) for text in dict.fromkeys(cells)}
+    places = {key: place for place, key in enumerate(sorted(set(keys.values())))}
+    return np.array([places[keys[text]] for text in cells], float), tuple(places)
+
+
+def kind_of(table: Table, k: int) -> str:
+    """ "number", "text", "names" (text that hardly repeats) or "empty"."""
+    if (values := _plain_numbers(table.columns[k])) is not None:
+        return "empty" if np.isnan(values).all() else "number"
+    cells = texts(table.columns[k])
+    counts = {text: n for text, n in Counter(cells).items() if not is_missing(text)}
+    words, filled = [text for text in counts if not is_number(text)], sum(counts.values())
+    if 2 * sum(counts[word] for word in words) <= filled:
+        return "number" if filled else "empty"
+    for pattern, what in ((_DATE, "dates or times"), (_QUANTITY, "units or other marks")):
+        alike = [word for word in words if pattern.fullmatch(word)]
+        if 2 * len(alike) > len(words) and len(counts) > min(_FEW, filled // 2):
+            raise InputError(
+                f"{table.where(cells.index(alike[0]), k)} holds {alike[0]!r} and more with {what}; "
+                "write plain numbers, or name the column with --drop or --categorical"
+            )
+    if len(words) < len(counts) > _FEW and len(counts) - len(words) > len(words):
+        return "number"  # Many measurements, and a word of the user's own for none.
+    return "names" if len(counts) > max(filled / 2, _FEW) else "text"
+
+
+def looks_like_identifier(table: Table, k: int, values: np.ndarray) -> bool:
+    """Whether numbers count the rows, or hardly repeat and are named or placed like keys."""
+    if len(values) < 10 or (values % 1 != 0).any():
+        return False
+    distinct = len(np.unique(values))
+    if distinct == len(values) == np.ptp(values) + 1:
+        return True
+    named = table.names and _IDENTIFYING.fullmatch(table.names[k])
+    return distinct > 0.8 * len(values) and bool(named or (k == 0 and np.median(values) >= 1e5))

@@ -1,0 +1,130 @@
+"""A table as columns, a batch of rows at a time, whatever file it is from."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+from hpsvm.dataset import MAX_CELLS
+from hpsvm.errors import InputError
+from hpsvm.formats import cells, headers
+from hpsvm.formats.cells import Row, is_number
+
+BATCH_CELLS = 1 << 18
+_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d*,(\d{1,2}|\d{4,}))")  # Not of thousands.
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    names: list[str]  # Empty without a header.
+    columns: list[np.ndarray]  # Of text, or of numbers with NaN where they are missing.
+    lines: np.ndarray
+    unit: str  # What `lines` counts.
+    form: str
+    titles: int = 0  # Rows above the table that were skipped.
+
+    def title(self, column: int) -> str:
+        return repr(self.names[column]) if self.names and self.names[column] else str(column + 1)
+
+    def where(self, row: int, column: int) -> str:
+        return f"{self.source}, {self.unit} {self.lines[row]}: column {self.title(column)}"
+
+    def only(self, columns: list[int]) -> "Table":
+        names = [self.names[k] for k in columns] if self.names else []
+        return replace(self, names=names, columns=[self.columns[k] for k in columns])
+
+    @cached_property
+    def filled(self) -> list[int]:
+        """The columns but for those without name or cells, as after a trailing separator."""
+        return [
+            k
+            for k, column in enumerate(self.columns)
+            if (self.names and self.names[k]) or column.dtype.kind != "T" or (column != "").any()
+        ]
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        texts = (column for column in self.columns if column.dtype.kind == "T")
+        marked = (column[np.strings.find(column, ",") >= 0].tolist() for column in texts)
+        return any(map(_DECIMAL_COMMA.fullmatch, chain.from_iterable(marked)))
+
+
+def check_size(source: object, rows: int, width: int) -> None:
+    if rows * width > MAX_CELLS:
+        raise InputError(
+            f"{source} has at least {rows:,} rows of {width:,} values, and the limit is "
+            f"{MAX_CELLS:,} values; use fewer rows or features"
+        )
+
+
+def joined(batches: Iterable[Table]) -> Table:
+    parts, rows = [], 0
+    for batch in batches:
+        parts.append(batch)
+        check_size(batch.source, rows := rows + len(batch.lines), len(batch.columns))
+    columns = [np.concatenate(each) for each in zip(*(part.columns for part in parts), strict=True)]
+    return replace(parts[0], columns=columns, lines=np.concatenate([part.lines for part in parts]))
+
+
+def _aligned(source: str, unit: str, rows: Iterable[Row], width: int) -> Iterator[Row]:
+    for line, row in rows:
+        if len(row) < width or any(row[width:]):
+            raise InputError(
+                f"{source}, {unit} {line}: {len(row)} columns, where others have {width}"
+            )
+        yield line, row[:width]
+
+
+def _short_header(source: str, above: list[str], grid: list[list[str]]) -> list[str]:
+    """A row that was taken for a title, if it only lacks the rows' trailing separator."""
+    used = max(k for k in range(len(grid[0])) if any(row[k] for row in grid)) + 1
+    if sum(map(bool, above)) < 2 or above[0].startswith(("#", "%")):
+        return []
+    if abs(len(above) - used) == 1 and any(map(is_number, grid[0])):
+        raise InputError(f"{source}: the header has {len(above)} names for {used} columns")
+    return above + [""] * (len(grid[0]) - used) if len(above) == used else []
+
+
+def from_rows(
+    source: str, unit: str, form: str, rows: Iterator[Row], width: int, expected: Collection[str]
+) -> Iterator[Table]:
+    """Batches of the rows below any titles and the header. The first batch decides on those."""
+    above: list[list[str]] = []
+    for line, row in rows:
+        if not headers.is_title(row if any(row[width:]) else row[:width], width):
+            rows = _aligned(source, unit, chain([(line, row)], rows), width)
+            break
+        above.append(row)
+    size = max(BATCH_CELLS // width, 64)
+    if not (batch := list(islice(rows, size))):
+        raise InputError(f"{source} holds no table")
+    padded = headers.padded_titles([row for _, row in batch])
+    titles, batch, grid = len(above) + padded, batch[padded:], [row for _, row in batch[padded:]]
+    if headers.has_header(grid, expected):
+        names, batch = [grid[0][0].lstrip("#% "), *grid[0][1:]], batch[1:]
+    elif names := _short_header(source, above[-1], grid) if above else []:
+        titles -= 1
+    if not batch:
+        raise InputError(f"{source} has a header but no rows")
+    if headers.counts_columns(names) and len(set(names)) < len(names):
+        names = [str(k) for k in range(int(names[0] != "0"), len(names) + (names[0] != "0"))]
+    form += ", with a header" if names else ", without a header"
+    while batch:
+        lines, grid = zip(*batch, strict=True)  # type: ignore[assignment]
+        columns = [np.array(column, StringDType()) for column in zip(*grid, strict=True)]
+        yield Table(source, names, columns, np.array(lines), unit, form, titles)
+        batch = list(islice(rows, size))
+
+
+def from_text(path: Path, chunks: Iterator[str], expected: Collection[str]) -> Iterator[Table]:
+    first = next(chunks)
+    separator, width = cells.layout(first)
+    rows = cells.split(path, chain([first], chunks), separator)
+    form = f"text separated by {cells.SEPARATORS[separator]}" if width > 1 else "text"
+    return from_rows(str(path), "line", form, rows, width, expected)

@@ -1,0 +1,78 @@
+"""Rows of features: a dense array, or for wide data with few values a CSR array.
+
+Nothing that handles the sparse form allocates by its width, which may be billions.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Matrix = Any  # np.ndarray | sparse.csr_array
+
+_WIDE, _THIN = 1000, 0.1
+
+
+def suits_sparse(shape: tuple[int, ...], values: int) -> bool:
+    """Whether a matrix with that many values other than 0 is better kept sparse."""
+    return shape[1] > _WIDE and values <= _THIN * shape[0] * shape[1]
+
+
+def as_sparse(X: Matrix) -> Matrix:
+    """Doubles in CSR form, sorted within each row, without repeats or stored zeros."""
+    X = sparse.csr_array(X, dtype=np.float64, copy=True)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    return X
+
+
+def as_dense(X: Matrix) -> np.ndarray:
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+
+
+def in_best_form(X: Matrix) -> Matrix:
+    """A dense array stays one. A sparse one stays sparse where that suits it."""
+    if not sparse.issparse(X):
+        return X
+    X = as_sparse(X)
+    return X if suits_sparse(X.shape, X.nnz) else X.toarray()
+
+
+def in_columns(X: Matrix, columns: np.ndarray) -> Matrix:
+    """X[:, columns] of a sparse matrix, for ascending columns, which may exceed its width."""
+    places = np.searchsorted(columns, X.indices)
+    kept = places < len(columns)
+    kept[kept] = columns[places[kept]] == X.indices[kept]
+    starts = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+    return sparse.csr_array((X.data[kept], places[kept], starts), (X.shape[0], len(columns)))
+
+
+def squared_norms(X: Matrix) -> np.ndarray:
+    if not sparse.issparse(X):
+        return np.asarray(np.einsum("ij,ij->i", X, X))
+    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    return np.bincount(rows, X.data**2, X.shape[0]).astype(np.float64)
+
+
+def values_per_row(X: Matrix) -> int:
+    return int(X.nnz // max(X.shape[0], 1) + 1 if sparse.issparse(X) else X.shape[1])
+
+
+def bytes_of(X: Matrix) -> int:
+    return sum(array.nbytes for array in packed("", X).values())
+
+
+def packed(name: str, X: Matrix) -> dict[str, np.ndarray]:
+    """As plain arrays, for workers and files."""
+    if not sparse.issparse(X):
+        return {name: X}
+    parts = ("data", "indices", "indptr", "shape")
+    return {f"{name}/{part}": np.asarray(getattr(X, part)) for part in parts}
+
+
+def unpacked(name: str, arrays: Mapping[str, Any]) -> Matrix:
+    if f"{name}/data" not in arrays:
+        return arrays[name][:]
+    parts = tuple(arrays[f"{name}/{part}"][:] for part in ("data", "indices", "indptr"))
+    return sparse.csr_array(parts, tuple(arrays[f"{name}/shape"][:].tolist()))

@@ -1,0 +1,234 @@
+"""What the scikit-learn estimators share: checking input, fitting in this process, predicting."""
+
+import warnings
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from hpsvm.cluster.resources import memory_limit
+from hpsvm.errors import InputError
+from hpsvm.fitted import KERNEL_PARAMETERS, Kernel, Model
+from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
+from hpsvm.models import family_of, held_out, prediction
+from hpsvm.models.assembly import assemble
+from hpsvm.models.limits import check_classes, need_of
+from hpsvm.models.nu_forms import check_nu
+from hpsvm.models.preprocessing import check_kernel_matrix, class_weights
+from hpsvm.models.probability import fit_sigmoids
+from hpsvm.models.problem import DEFAULT_MAX_ITER, Problem, Spec, arrange
+from hpsvm.models.tasks import Setting, Sums, Task, accumulate
+
+_POSITIVE = Interval(Real, 0, None, closed="neither")
+
+
+def _total(problem: Problem, tasks: list[Task]) -> Sums:
+    total: Sums = {}
+    for task in tasks:
+        accumulate(total, family_of(problem.spec.model).run(problem, task))
+    return total
+
+
+class Machines(BaseEstimator):
+    _model: ClassVar[str]
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "C": [_POSITIVE],
+        "kernel": [StrOptions(set(KERNEL_PARAMETERS))],
+        "gamma": [StrOptions({"scale", "auto"}), _POSITIVE],
+        "degree": [Interval(Integral, 1, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "epsilon": [Interval(Real, 0, None, closed="left")],
+        "nu": [Interval(Real, 0, 1, closed="right")],
+        "probability": ["boolean"],
+        "random_state": [Interval(Integral, 0, None, closed="left"), None],
+        "tol": [_POSITIVE],
+        "cache_size": [_POSITIVE],
+        "max_iter": [
+            Interval(Integral, 1, None, closed="left"),
+            Options(Integral, {-1}),
+        ],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
+        "multiclass": [StrOptions({"ovo", "ova"})],
+        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
+    }
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = True
+        return tags
+
+    def _spec(self, metric: str = "") -> Spec:
+        given = self.get_params()
+        max_iter = given.get("max_iter", -1)
+        return Spec(
+            self._model,
+            given.get("multiclass", "ovo"),
+            metric,
+            given.get("tol", 1e-3),
+            DEFAULT_MAX_ITER if max_iter == -1 else max_iter,
+            cache=int(given.get("cache_size", 0) * 2**20),
+            precomputed=self.kernel == "precomputed",
+        )
+
+    def _gamma(self, X: Matrix, weights: np.ndarray) -> float:
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        if self.gamma == "auto":
+            return 1 / X.shape[1]
+        mean = np.average(X.mean(axis=1), weights=weights)
+        squares = (
+            squared_norms(X) / X.shape[1] - mean**2 if issparse(X) else ((X - mean) ** 2).mean(1)
+        )
+        variance = np.average(squares, weights=weights)
+        return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
+
+    def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Targets as the families want them, and each row's factor on C."""
+        return np.asarray(y, np.float64), weights
+
+    def _training_data(self, X: Any, y: Any, **checks: Any) -> Any:
+        """X and y as validate_data returns them, with X in the form that the solvers want."""
+        self._validate_params()
+        valid = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr", **checks)
+        X, *rest = valid if isinstance(valid, tuple) else [valid]
+        if self.kernel == "precomputed":
+            check_kernel_matrix(X := as_dense(X))
+        return (in_best_form(X), *rest) if rest else in_best_form(X)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on X (rows, features). A row's weight multiplies its C; a zero drops the row."""
+        X, y = self._training_data(X, y)
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Matrix, y: np.ndarray, sample_weight: Any) -> Self:
+        given = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        if not given.any():
+            raise InputError("sample_weight must hold at least one non-zero weight")
+        kept, spec = np.flatnonzero(given), self._spec()
+
+        def among(X: Matrix, rows: np.ndarray) -> Matrix:
+            return X[np.ix_(rows, rows)] if spec.precomputed else X[rows]
+
+        X, given = among(X, kept), given[kept]
+        kernel = Kernel(self.kernel, self._gamma(X, given), int(self.degree), float(self.coef0))
+        y, weights = self._encode(y[kept], given)
+
+        # Repeated rows become one weighted row, so that weights and repeats give the same model
+        # and not just one within the solver's tolerance.
+        first = merged = np.arange(len(y))
+        if not issparse(X) and not spec.precomputed:
+            _, first, merged = np.unique(
+                np.column_stack([y, X]), axis=0, return_index=True, return_inverse=True
+            )
+        totals, roles = np.bincount(merged, weights), None
+        if getattr(self, "probability", False):
+            roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self.random_state)
+        problem = Problem(spec, arrange(spec, among(X, first), y[first], totals, roles))
+        model = self._solve(problem, kernel, np.bincount(merged, given)[problem.order])
+
+        # Each repeat gets back its share of the coefficients.
+        vector = np.full(len(first), -1)
+        vector[model.rows] = np.arange(len(model.rows))
+        classes = y if problem.classes else np.zeros(len(y), int)
+        rows = np.flatnonzero(vector[merged] >= 0)
+        rows = rows[np.argsort(classes[rows], kind="stable")]
+        places = vector[merged[rows]]
+        coef = model.coef[:, places] * (weights / totals[merged])[rows]
+        counts = np.bincount(classes[rows], minlength=len(model.counts))
+        return self._adopt(
+            replace(model, vectors=model.vectors[places], rows=kept[rows], counts=counts, coef=coef)
+        )
+
+    def _solve(self, problem: Problem, kernel: Kernel, counts: np.ndarray) -> Model:
+        """The model, calibrated if the problem has folds."""
+        need_of(problem).check(memory_limit())
+        check_nu(problem, nu := float(getattr(self, "nu", 0)))
+        setting, C = Setting(kernel, getattr(self, "epsilon", 0.0), nu), getattr(self, "C", nu)
+        task = Task(setting, (float(C),), (), range(len(problem.machines)), 0.0)
+        model = assemble(problem, kernel, _total(problem, [task]))
+        if not len(problem.roles):
+            return model
+        groups = held_out.plan_outputs(problem, setting, float(C))
+        held = held_out.gather(problem, [(tasks[0], _total(problem, tasks)) for tasks in groups])
+        return replace(model, sigmoids=fit_sigmoids(problem, held, counts))
+
+    def _adopt(self, model: Model) -> Self:
+        if not model.converged:
+            warnings.warn(
+                "The solver did not converge. Scale the data, lower C or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        self._fitted = model
+        # With two classes, scikit-learn's outputs are positive for the second.
+        self._sign = -1 if model.scheme == "ovo" and len(model.counts) == 2 else 1
+        self.support_, self.support_vectors_ = model.rows, model.vectors
+        self.n_support_, self.gamma_ = model.counts, model.kernel.gamma
+        self.dual_coef_, self.intercept_ = self._sign * model.coef, self._sign * model.bias
+        self.n_iter_ = 1 if model.log is None else max(int(model.log[:, 0].sum()), 1)
+        return self
+
+    def _inputs(self, X: Any) -> Matrix:
+        check_is_fitted(self, "support_")
+        return validate_data(self, X, dtype="numeric", accept_sparse="csr", reset=False)
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The weight of each feature in each machine, for the linear kernel."""
+        check_is_fitted(self, "support_")
+        if self._fitted.kernel.name != "linear":
+            raise AttributeError("coef_ exists only for the linear kernel")
+        return self._sign * prediction.linear_weights(self._fitted)
+
+
+class Classifier(ClassifierMixin, Machines):
+    def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        check_classification_targets(y)
+        self.classes_, y = np.unique(y, return_inverse=True)
+        check_classes(len(self.classes_))
+        totals = np.bincount(y, weights)
+        self.class_weight_ = class_weights(self.class_weight, self.classes_.tolist(), totals)
+        return y, weights * self.class_weight_[y]
+
+    def predict(self, X: Any) -> np.ndarray:
+        X = self._inputs(X)
+        return np.asarray(self.classes_[prediction.predict(self._fitted, X)])
+
+    @available_if(lambda self: self.probability)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes), in the order of `classes_`."""
+        X = self._inputs(X)
+        if self._fitted.sigmoids is None:
+            raise NotFittedError("predict_proba needs a fit with probability=True")
+        return prediction.probabilities(self._fitted, X)
+
+    @available_if(lambda self: self.probability)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return np.log(self.predict_proba(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """(rows,) for two classes, else (rows, classes) or, with shape "ovo", (rows, pairs)."""
+        X = self._inputs(X)
+        values = prediction.outputs(self._fitted, X)
+        if len(self.classes_) == 2:
+            return -values[:, 0]
+        if self._fitted.scheme == "ova" or self.decision_function_shape == "ovo":
+            return values
+        signs = prediction.pair_signs(len(self.classes_))
+        lead = values @ signs  # Squeezed into ±1/3, it orders equal votes and no others.
+        return np.asarray(prediction.votes(values, signs) + lead / (3 * (abs(lead) + 1)))
+
+
+class Regressor(RegressorMixin, Machines):
+    def predict(self, X: Any) -> np.ndarray:
+        X = self._inputs(X)
+        return prediction.predict(self._fitted, X)

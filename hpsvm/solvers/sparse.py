@@ -1,0 +1,60 @@
+"""Dot products of sparse rows, through an index from each feature to the rows that have it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hpsvm.matrix import Matrix, in_columns, squared_norms
+from hpsvm.solvers.lanes import compiled
+
+
+class SparseRows:
+    """Rows that many others are to be compared with."""
+
+    def __init__(self, Z: Matrix) -> None:
+        self.features, self.norms = np.unique(Z.indices), squared_norms(Z)
+        self.by_feature = in_columns(Z, self.features).T.tocsr()
+
+    def products(self, X: Matrix) -> np.ndarray:
+        """(rows of X, rows of Z)."""
+        return np.asarray((in_columns(X, self.features) @ self.by_feature).toarray())
+
+    def squared_distances(self, X: Matrix) -> np.ndarray:
+        distances = self.products(X)
+        distances *= -2
+        distances += squared_norms(X)[:, None]
+        distances += self.norms
+        return np.maximum(distances, 0, out=distances)
+
+
+class Postings(NamedTuple):
+    """The same for compiled code: one matrix by rows and by features. Empty for dense data."""
+
+    row_starts: np.ndarray
+    features: np.ndarray
+    row_values: np.ndarray
+    feature_starts: np.ndarray
+    rows: np.ndarray
+    feature_values: np.ndarray
+
+
+def postings_of(X: Matrix | None) -> Postings:
+    if X is None:
+        return Postings(*(np.empty(0, kind) for kind in (np.int64, np.uint32, np.float64) * 2))
+    by_row = in_columns(X, np.unique(X.indices))
+    arrays = [
+        (each.indptr.astype(np.int64), each.indices.astype(np.uint32), each.data)
+        for each in (by_row, by_row.tocsc())
+    ]
+    return Postings(*arrays[0], *arrays[1])
+
+
+@compiled
+def fill_products(postings: Postings, row: int, products: np.ndarray) -> None:
+    """The products of one row with all rows, each summed in the order of the features."""
+    row_starts, features, row_values, feature_starts, rows, feature_values = postings
+    products[:] = 0
+    for entry in range(row_starts[row], row_starts[row + 1]):
+        feature, value = features[entry], row_values[entry]
+        for other in range(feature_starts[feature], feature_starts[feature + 1]):
+            products[rows[other]] += value * feature_values[other]

@@ -39,6 +39,11 @@ def slurm():
     need(b"= sandbox" in config, "the Slurm sandbox is not up")
 
 
+@pytest.fixture(scope="session")
+def libsvm_tools():
+    need(shutil.which("svm-train"), "LIBSVM's commands (Debian's libsvm-tools) are not installed")
+
+
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

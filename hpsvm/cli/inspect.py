@@ -25,7 +25,8 @@ def inspect(
     from hpsvm.tuning import inspection
 
     notes: list[str] = []
-    facts = inspection.inspect(file, Wishes(label, drop or (), categorical or ()), notes.append)
+    wishes = Wishes(label, drop or (), categorical or (), lenient=True)
+    facts = inspection.inspect(file, wishes, notes.append)
     if as_json:
         print_json({"file": str(file), **facts, "notes": notes})
         return
@@ -69,7 +70,7 @@ def _outline(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         parts = (
             [f"column {label['position']} {label['name']}".strip()] if label.get("position") else []
         )
-        parts.append(f"{label['distinct']:,} different values")
+        parts.append(counted(label["distinct"], "different value"))
         parts += [f"a quantity {_range(label)}"] if "min" in label else []
         parts += [f"{label['missing']:,} missing"] if label["missing"] else []
         yield "Label", ", ".join(parts)
@@ -102,5 +103,5 @@ def _tables(facts: dict[str, Any]) -> Iterator[tuple[list[list[str]], int]]:
             rows.append([*cells, f"{each['missing']:,}"])
         yield rows, 4
     if classes := facts.get("label", {}).get("classes"):
-        unit = {"rows": "Rows", "scene": "Pixels", "polygons": "Shapes"}[facts["kind"]]
+        unit = {"rows": "Rows", "polygons": "Shapes"}.get(facts["kind"], "Pixels")
         yield [["Class", unit], *([_cut(name), f"{n:,}"] for name, n in classes.items())], 1

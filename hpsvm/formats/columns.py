@@ -68,6 +68,8 @@ def numbers(table: Table, k: int, cure: str = "") -> np.ndarray:
         _check_marks(table, k, spellings)
         meanings = {text: float(text.replace(",", ".")) for text in spellings}
         values = np.array([meanings.get(text, np.nan) for text in cells])
+    elif column.dtype.kind == "T" and table.has_decimal_commas:
+        _check_marks(table, k, list(dict.fromkeys(texts(column))))
     if (infinite := np.isinf(values)).any():
         raise InputError(f"{table.where(int(infinite.argmax()), k)} is infinite")
     return values
@@ -94,8 +96,9 @@ def kind_of(table: Table, k: int) -> str:
     cells = texts(table.columns[k])
     counts = {text: n for text, n in Counter(cells).items() if not is_missing(text)}
     words, filled = [text for text in counts if not is_number(text)], sum(counts.values())
-    if 2 * sum(counts[word] for word in words) <= filled:
-        return "number" if filled else "empty"
+    if 2 * (worded := sum(counts[word] for word in words)) <= filled:
+        codes = sum(not _QUANTITY.fullmatch(word) for word in words) > _FEW and 5 * worded > filled
+        return "names" if codes else "number" if filled else "empty"
     for pattern, what in ((_DATE, "dates or times"), (_QUANTITY, "units or other marks")):
         alike = [word for word in words if pattern.fullmatch(word)]
         if 2 * len(alike) > len(words) and len(counts) > min(_FEW, filled // 2):

@@ -79,7 +79,7 @@ class Encoder:
 
     def report(self, source: object, notice: Notice) -> None:
         if filled := [
-            f"{title_of(self.schema, k)} ({n:,} by {self.schema.fills[k]:g})"
+            f"{n:,} in {title_of(self.schema, k)} (as {self.schema.fills[k]:g})"
             for k, n in sorted(self.filled.items())
         ]:
             notice(

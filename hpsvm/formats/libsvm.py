@@ -23,7 +23,9 @@ _ROW = re.compile(
     r"^[ \t]*(?:(?:[^\s#,;:]+|\d+(?:,\d+)+)[ \t]+)?(?:qid:\d+[ \t]+)?\d+:[^\s:,;]+(?:\s|$)",
     re.MULTILINE,
 )
-_ENTRY = re.compile(r"(-?\d+):([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf\w*))", re.I | re.A)
+_ENTRY = re.compile(
+    r"(-?\d+):([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?))", re.I | re.A
+)
 _BATCH_VALUES = 1 << 20
 
 Notice = Callable[[str], None]
@@ -56,6 +58,8 @@ def text_of(path: Path) -> Iterator[str]:
 
 def _diagnose(path: Path, text: str, first_line: int, largest: int) -> NoReturn:
     """Find the mistake in a piece of text that the quick pass refused."""
+    if text.startswith("svm_type "):
+        raise InputError(f"{path} is a LIBSVM model, not data")
     for number, line in enumerate(text.split("\n"), first_line):
         where, seen = f"{path}, line {number}", set()
         for position, word in enumerate(re.findall(r"[^\0- ]+", line.partition("#")[0])):
@@ -64,7 +68,7 @@ def _diagnose(path: Path, text: str, first_line: int, largest: int) -> NoReturn:
             if not (entry := _ENTRY.fullmatch(word)):
                 raise InputError(f"{where}: {word!r} is not of the form index:value")
             index, value = entry.groups()
-            if not (value[-1] in "0123456789." and math.isfinite(float(value))):
+            if not math.isfinite(float(value)):
                 raise InputError(
                     f"{where}: feature {index} is {value}; NaN and infinity cannot be used"
                 )

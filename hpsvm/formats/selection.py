@@ -13,6 +13,7 @@ from hpsvm.formats.cells import is_missing, is_number
 from hpsvm.formats.tables import Table
 
 Notice = Callable[[str], None]
+_CURE = "; correct it, or name the column with --drop or --categorical"
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Wishes:
     categorical: Sequence[str] = ()
     aside: Sequence[str] = ()  # No features, but wanted.
     labelled: bool = True  # False if the labels are elsewhere.
+    lenient: bool = False  # Whether a column that would be refused is only named.
 
     @property
     def named(self) -> list[str]:
@@ -32,6 +34,10 @@ class Wishes:
 
 def listed(items: Sequence[str], most: int = 12) -> str:
     return ", ".join([*items[:most], f"and {len(items) - most:,} more"] if items[most:] else items)
+
+
+def _called(table: Table, k: int) -> str:
+    return table.title(k) if table.names and table.names[k] else f"column {k + 1}"
 
 
 def _find(table: Table, wanted: str, by_position: bool = True) -> int:
@@ -90,11 +96,23 @@ def _review(table: Table, data: Dataset, notice: Notice) -> None:
                 f"limit is {columns.MAX_CATEGORIES:,}; leave it out with --drop"
             )
         if not names and columns.looks_like_identifier(table, k, data.X[:, place]):
-            suspects.append(table.title(k))
+            suspects.append(_called(table, k))
     if suspects:
         notice(
             f"these look like identifiers, but are used unless you --drop them: {listed(suspects)}"
         )
+
+
+def _kind(table: Table, k: int, wishes: Wishes, notice: Notice) -> str:
+    if not wishes.lenient:
+        return columns.kind_of(table, k)
+    try:
+        if (kind := columns.kind_of(table, k)) == "number":
+            columns.numbers(table, k, _CURE)
+    except InputError as error:
+        notice(f"hpsvm tune would refuse this file: {error}")
+        return "refused"
+    return kind
 
 
 def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
@@ -108,7 +126,9 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
     others, target = [k for k in range(width) if k not in unused], -1
     if wishes.labelled:
         target = max(others, default=0) if wishes.label is None else _find(table, wishes.label)
-    kinds = {k: "text" if k in forced else columns.kind_of(table, k) for k in others if k != target}
+    kinds = {
+        k: "text" if k in forced else _kind(table, k, wishes, notice) for k in others if k != target
+    }
     features = [k for k, kind in kinds.items() if kind in ("number", "text")]
     if not features:
         raise InputError(
@@ -120,7 +140,7 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
         ("empty", "these columns have no values, and are left out"),
         ("names", "these look like identifiers, and are left out unless named with --categorical"),
     ):
-        if left_out := [table.title(k) for k in kinds if kinds[k] == kind]:
+        if left_out := [_called(table, k) for k in kinds if kinds[k] == kind]:
             notice(f"{reason}: {listed(left_out)}")
     schema = Schema(
         features=tuple(names[k] for k in features) if names else (),
@@ -130,8 +150,7 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
         label_column=target,
         first_index=1,
     )
-    cure = "; correct it, or name the column with --drop or --categorical"
-    data = _dataset(table, schema, features, [kinds[k] == "text" for k in features], target, cure)
+    data = _dataset(table, schema, features, [kinds[k] == "text" for k in features], target, _CURE)
     _review(table, data, notice)
     kept = {name: np.array(columns.texts(table.columns[k])) for name, k in aside.items()}
     return replace(data, columns=kept)

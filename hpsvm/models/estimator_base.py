@@ -21,7 +21,7 @@ from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
 from hpsvm.models import family_of, held_out, prediction
 from hpsvm.models.assembly import assemble
 from hpsvm.models.limits import check_classes, need_of
-from hpsvm.models.nu_forms import check_nu
+from hpsvm.models.nu_forms import check_nu, largest_nu
 from hpsvm.models.preprocessing import check_kernel_matrix, class_weights
 from hpsvm.models.probability import fit_sigmoids
 from hpsvm.models.problem import DEFAULT_MAX_ITER, Problem, Spec, arrange
@@ -91,6 +91,11 @@ class Machines(BaseEstimator):
         variance = np.average(squares, weights=weights)
         return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
+    def _nu(self, problem: Problem) -> float:
+        if (given := getattr(self, "nu", 0)) != "auto":
+            return float(given)
+        return 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
+
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Targets as the families want them, and each row's factor on C."""
         return np.asarray(y, np.float64), weights
@@ -133,7 +138,7 @@ class Machines(BaseEstimator):
         if getattr(self, "probability", False):
             roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self.random_state)
         problem = Problem(spec, arrange(spec, among(X, first), y[first], totals, roles))
-        model = self._solve(problem, kernel, np.bincount(merged, given)[problem.order])
+        model = self._solve(problem, kernel)
 
         # Each repeat gets back its share of the coefficients.
         vector = np.full(len(first), -1)
@@ -148,10 +153,10 @@ class Machines(BaseEstimator):
             replace(model, vectors=model.vectors[places], rows=kept[rows], counts=counts, coef=coef)
         )
 
-    def _solve(self, problem: Problem, kernel: Kernel, counts: np.ndarray) -> Model:
+    def _solve(self, problem: Problem, kernel: Kernel) -> Model:
         """The model, calibrated if the problem has folds."""
         need_of(problem).check(memory_limit())
-        check_nu(problem, nu := float(getattr(self, "nu", 0)))
+        check_nu(problem, nu := self._nu(problem))
         setting, C = Setting(kernel, getattr(self, "epsilon", 0.0), nu), getattr(self, "C", nu)
         task = Task(setting, (float(C),), (), range(len(problem.machines)), 0.0)
         model = assemble(problem, kernel, _total(problem, [task]))
@@ -159,12 +164,12 @@ class Machines(BaseEstimator):
             return model
         groups = held_out.plan_outputs(problem, setting, float(C))
         held = held_out.gather(problem, [(tasks[0], _total(problem, tasks)) for tasks in groups])
-        return replace(model, sigmoids=fit_sigmoids(problem, held, counts))
+        return replace(model, sigmoids=fit_sigmoids(problem, held))
 
     def _adopt(self, model: Model) -> Self:
         if not model.converged:
             warnings.warn(
-                "The solver did not converge. Scale the data, lower C or raise max_iter.",
+                "The solver did not converge. Scale the data, lower C, or raise nu or max_iter.",
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -1,9 +1,10 @@
 """The scikit-learn estimators. They scale nothing by themselves."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.utils._param_validation import StrOptions
 
 from hpsvm.models import prediction
 from hpsvm.models.estimator_base import Classifier, Machines, Regressor
@@ -70,15 +71,20 @@ class SVR(Regressor):
 class NuSVC(Classifier):
     """As `SVC`, with `nu` for C: at most that share of a machine's rows lie within its margin.
 
+    "auto" is 0.5 or, for classes too unequal for that, nine tenths of the most that they allow.
     Class weights multiply the rows' weights, so with "balanced" any `nu` suits one-vs-one.
     """
 
     _model = "nusvc"
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Machines._parameter_constraints,
+        "nu": [*Machines._parameter_constraints["nu"], StrOptions({"auto"})],
+    }
 
     def __init__(
         self,
         *,
-        nu: float = 0.5,
+        nu: float | str = "auto",
         kernel: str = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,

@@ -35,10 +35,10 @@ def fit_sigmoid(outputs: np.ndarray, positive: np.ndarray, counts: np.ndarray) -
     return np.asarray(best / [unit, 1])
 
 
-def fit_sigmoids(problem: Problem, held: HeldOut, counts: np.ndarray | None = None) -> np.ndarray:
-    """`counts` says how many rows each of the problem's stands for. Class weights play no part."""
+def fit_sigmoids(problem: Problem, held: HeldOut, weighted: bool = True) -> np.ndarray:
+    """Without the rows' weights, the likeliest class would undo the class weights of the fit."""
     truth = problem.y[held.rows]
-    counts = np.ones(len(truth)) if counts is None else counts[held.rows]
+    counts = problem.weights[held.rows] if weighted else np.ones(len(truth))
     members, sigmoids = [np.flatnonzero(truth == k) for k in range(problem.classes)], []
     for p, q in problem.machines:
         rows, outputs = np.arange(len(truth)), held.margins[p]

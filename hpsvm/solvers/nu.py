@@ -126,6 +126,9 @@ def solve_nu_classes(solver: Solver, y: np.ndarray, weights: np.ndarray, path: P
         if search.converged:  # A smaller ν would be harder still.
             end = search.find(budget, _End(0.0, -budget, nothing, 0.0), guess, lambda at: 4 * at)
         _keep(found, c, search, end, zeros, path)
+        # Where the classes overlap more than ν allows for, the margin collapses into noise.
+        found.converged[c] &= found.energy[c] > 0 and -end.epsilon > 10 * search.tol(end.epsilon)
+        search.converged = bool(found.converged[c])
         guess = end.epsilon
     return found
 

@@ -134,10 +134,16 @@ def inspect(path: Path, wishes: Wishes, notice: Callable[[str], None]) -> Facts:
     arrays = _variables(path) if holds_arrays(path) else {}
     if is_scene(path):
         return arrays | _scene(path)
+    name, image = locate(path)[1], None
+    chosen = [each for each in arrays.get("variables", ()) if name in ("", each["name"])]
+    if len(chosen) == 1 and "values" in chosen[0] and not wishes.named:  # It may be ground truth.
+        image = arrays | {"label": _tally(chosen[0]["values"].items())}
     try:
-        return arrays | _rows(read_training_rows(path, wishes, notice))
+        facts = arrays | _rows(read_training_rows(path, wishes, notice))
     except InputError as error:
-        if not arrays or locate(path)[1] or wishes.named:
+        if not image and (not arrays or name or wishes.named):
             raise
-        notice(str(error))
-        return arrays
+        if not image:
+            notice(str(error))
+        return image or arrays
+    return image if image and facts["label"]["distinct"] < 2 else facts

@@ -21,6 +21,7 @@ from hpsvm.models.held_out import CALIBRATION_FOLDS, HeldOut, dealt_roles
 from hpsvm.models.limits import MAX_CLASSES, check_classes, need_of, size_cache
 from hpsvm.models.nu_forms import check_nu
 from hpsvm.models.preprocessing import check_kernel_matrix
+from hpsvm.models.probability import fit_sigmoids
 from hpsvm.models.problem import Problem, Spec, arrange
 from hpsvm.search.space import Point
 from hpsvm.store.claim import check_not_input, check_writable
@@ -215,7 +216,8 @@ def train(
             return _validation_lines(problem, coordinator.held_out(point), values)
         model = coordinator.fit(point)
         if training.probability and labels:
-            model = coordinator.calibrated(model, point)
+            sigmoids = fit_sigmoids(problem, coordinator.held_out(point), weighted=False)
+            model = replace(model, sigmoids=sigmoids)
         elif training.probability:
             sigma = _laplace_scale(problem, coordinator.held_out(point))
 

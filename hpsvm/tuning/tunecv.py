@@ -133,6 +133,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         kept = estimator.get_params() | {
             "gamma": estimator._gamma(problem.X, np.ones(len(problem.y)))
         }
+        kept |= {"nu": estimator._nu(problem)} if "nu" in kept else {}
         names = (kept.keys() & set(TUNABLE)) - self._always_tuned()
         fallback: dict[str, Range] = {name: (float(kept[name]),) for name in names}
         spaces = [space for each in keys for space in build_spaces(each, problem, fallback)]

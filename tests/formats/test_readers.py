@@ -1,3 +1,5 @@
+import bz2
+import gzip
 from pathlib import Path
 from unittest import mock
 
@@ -5,12 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from hpsvm.errors import InputError
 from hpsvm.formats import Wishes, read_batches_like, read_rows_like, read_training_rows
 from hpsvm.formats.labels import class_numbers
 from hpsvm.formats.predictions import write_predictions
+from hpsvm.matrix import as_dense
 
 CLEAN = "a,b,kind\n1.5,2,x\n-3,4.25,y\n5,6,x\n7,0.5,y\n"
 X = [[1.5, 2], [-3, 4.25], [5, 6], [7, 0.5]]
@@ -44,6 +48,14 @@ def read(text, label=None, drop=()):
         "Field survey,,\n" + CLEAN,
         "# " + CLEAN,
         "0,1,kind\n" + BODY,
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " ").replace(".", ","),
+        BODY.replace(",", " ").replace(".", ","),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Survey,,,\nSite:,North,,\n" + CLEAN.replace("\n", ",\n"),
+        "a,b,kind\n" + BODY.replace("\n", ",\n"),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        bz2.compress(b"x 1:1.5 2:2\ny 1:-3 2:4.25\nx 1:5 2:6\ny 1:7 2:.5"),
         ",a,b,kind\n" + "".join(f"{k},{row}\n" for k, row in enumerate(BODY.split())),
         "x 1:1.5 2:2\ny 2:4.25 1:-3 # unsorted\n\nx qid:3 1:5\t2:6\r\ny 1:7 2:.5",
         "x 0:1.5 1:2\ny 0:-3 1:4.25\nx 0:5 1:6\ny 0:7 1:.5",
@@ -61,8 +73,17 @@ def test_every_way_of_saving_gives_the_same_rows(text):
         ("", "is empty"),
         ("a,b,kind\n", "no rows"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.replace("4.25", "NaN"), "line 3: column 'b' is NaN"),
-        (CLEAN.replace("4.25", ""), "line 3: column 'b' is empty"),
+        (CLEAN.replace("4.25", "inf"), "line 3: column 'b' holds 'inf'"),
+        (CLEAN.replace("4.25", "4_2"), "line 3: column 'b' holds '4_2'"),
+        (CLEAN.replace("y\n", '"y\n', 1), "line 3: a quote is opened"),
+        ("a;b;kind\n1.500;2,5;x\n2.250;3,5;y\n", "the point of '1.500'"),
+        ('a,price\n1,"1,500"\n2,"2,250"\n', "decimals or thousands"),
+        (
+            "a,b,kind\n1,5 kg,x\n2,7 kg,y\n3,9 kg,x\n",
+            "line 2: column 'b' holds '5 kg' and more with units",
+        ),
+        ("a,b,kind\n1,2024-01-05,x\n2,2024-02-07,y\n", "with dates"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
         (CLEAN.replace("4.25", "n.d."), "line 3: column 'b' holds 'n.d.'"),
         (CLEAN.replace("4.25", "1e999"), "line 3"),
         (BODY.replace("1.5", "oops"), "line 1"),
@@ -74,7 +95,8 @@ def test_every_way_of_saving_gives_the_same_rows(text):
         ("1 1:2\n1 1:nan\n", "line 2: feature 1 is nan"),
         ("1 1:2\n1 1:2 x\n", "line 2: 'x'"),
         ("1 1:2\n1 1000000000000:1\n", "line 2: the index"),
-        ("1 1:2\n1 2000000000:1\n", "the limit is"),
+        ("1 1:2\n1,3 1:1\n", "line 2: '1,3' is several labels"),
+        ("1 1:2\n1:1\n", "line 2: the row has no label"),
     ],
 )
 def test_a_bad_file_gets_its_place_and_cause(text, message):
@@ -123,7 +145,8 @@ def test_labels_keep_their_first_spelling_and_sort_as_numbers():
 
 
 VALUES = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-9, 9)
-ROWS = st.lists(st.dictionaries(st.integers(0, 30), VALUES, min_size=1), min_size=1, max_size=20)
+INDICES = st.integers(0, 30) | st.integers(0, 30) | st.integers(0, 3000)  # Dense, or sparse.
+ROWS = st.lists(st.dictionaries(INDICES, VALUES, min_size=1), min_size=1, max_size=20)
 
 
 @given(ROWS, st.integers(1, 200))
@@ -134,7 +157,7 @@ def test_libsvm_rows_survive_any_chunking(rows, chunk):
     with mock.patch("hpsvm.formats.text.CHUNK", chunk):
         data = read("\n".join(lines))
         batches = list(read_batches_like(Path("t.csv"), data.schema, print))
-    assert data.X.tolist() == np.vstack(batches).tolist() == expected
+    assert as_dense(data.X).tolist() == sparse.vstack(batches).toarray().tolist() == expected
     assert data.lines.tolist() == [int(label) + 1 for label in data.labels]
 
 
@@ -143,18 +166,24 @@ def test_libsvm_rows_survive_any_chunking(rows, chunk):
 def test_a_libsvm_line_is_read_as_python_reads_it_or_refused(tail):
     words = [word for word in tail.partition("#")[0].split() if not word.startswith("qid:")]
     try:
-        row = read(f"1 1:1\n1 1:1\n1 {tail}").X[2]
+        row = read(f"1 1:1\n1 1:1\n1 {tail}").X[[2]]
     except InputError as error:
         assert "line 3" in str(error)
     else:
         entries = {int(i): float(v) for i, v in (word.split(":") for word in words)}
-        assert row.tolist() == [entries.get(i + 1, 0) for i in range(len(row))]
+        row = sparse.coo_array(row)
+        assert dict(zip(row.col + 1, row.data, strict=True)) == {
+            i: v for i, v in entries.items() if v
+        }
 
 
 def test_a_long_table_is_read_in_batches_and_errors_keep_their_line():
     schema = read(CLEAN).schema
     text = "Survey\nb;note;a\n" + "".join(f'{k},5;"two\nlines";{-k}\n' for k in range(300))
-    with mock.patch("hpsvm.formats.text.CHUNK", 1000):
+    with (
+        mock.patch("hpsvm.formats.text.CHUNK", 1000),
+        mock.patch("hpsvm.formats.tables.BATCH_CELLS", 300),
+    ):
         batches = list(read_batches_like(saved(text), schema, print))
         with pytest.raises(InputError, match="line 603: column 'a' holds 'x'"):
             list(read_batches_like(saved(text + "1;;x"), schema, print))

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from hpsvm import LSSVC, LSSVR, SVC, SVR, TuneCV
+from hpsvm import LSSVC, LSSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM, TuneCV
 from hpsvm.validation.metrics import roc_area
 
 
@@ -16,7 +16,10 @@ from hpsvm.validation.metrics import roc_area
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(kind() for kind in (SVC, SVR, LSSVC, LSSVR)),
+        *(kind() for kind in (SVC, SVR, LSSVC, LSSVR, NuSVR, OneClassSVM)),
+        NuSVC(),
+        SVC(probability=True),
+        SVR(kernel="precomputed"),
         SVC(multiclass="ova"),
         LSSVC(multiclass="ova"),
         TuneCV(SVC(), {"C": [1, 10]}, cv=3),

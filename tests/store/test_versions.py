@@ -1,0 +1,46 @@
+"""Files of earlier format versions, as those versions wrote them; and files that are not ours."""
+
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from helpers import DATA, predict_in_process, run_in_process
+
+from hpsvm.errors import InputError
+from hpsvm.store.results import read_model, read_results
+from hpsvm.tuning.export import export
+
+FIRST = Path(__file__).parent / "released" / "version-1.h5"
+
+
+def test_version_1_predicts_exports_and_resumes():
+    shutil.copy(FIRST, "r.h5")
+    predict_in_process("r.h5", DATA / "iris.csv", "p.txt")
+    truth = np.loadtxt(DATA / "iris.csv", str, delimiter=",", skiprows=1)[:, -1]
+    assert np.flatnonzero(np.loadtxt("p.txt", str) != truth).tolist() == [77, 83]
+    assert "wrote the model to r.model" in list(export(Path("r.h5"), Path("r")))
+    keys = {"search": "grid", "log2c": "0,4,2", "log2g": "-4,-2,2", "cv": 3}
+    assert run_in_process(train=DATA / "iris.csv", **keys)["runs"] == 1
+    summary = run_in_process(train=DATA / "iris.csv", probability=True, **keys)
+    assert (summary["runs"], summary["trials"], summary["best"]["params"]["C"]) == (2, 6, 4)
+
+
+def test_a_damaged_or_foreign_file_gets_a_clear_message():
+    whole, path = FIRST.read_bytes(), Path("r.h5")
+    for content in (b"", b"a,b\n1,2\n", whole[:100], whole[: len(whole) // 2]):
+        path.write_bytes(content)
+        with pytest.raises(InputError, match="damaged, or is not a results file"):
+            read_results(path)
+    for change, message in (
+        (lambda file: file.attrs.pop("format"), "is not a results file"),
+        (lambda file: file.attrs.update(format_version=99), "upgrade hpsvm"),
+        (lambda file: file.pop("model/coef"), "damaged"),
+        (lambda file: file["model"].attrs.update(schema="{}"), "damaged"),
+    ):
+        path.write_bytes(whole)
+        with h5py.File(path, "r+") as file:
+            change(file)
+        with pytest.raises(InputError, match=message):
+            read_model(path)

@@ -24,11 +24,12 @@ tracemalloc.start(); read(sys.argv[2]); print(tracemalloc.get_traced_memory()[1]
 
 
 def documents(rows, width=1_000_000, words=100):
-    """Rows of unit length whose features follow Zipf's law, shifted a little by the class."""
+    """Rows of unit length whose features follow Zipf's law. Some are odd or even by the class."""
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, rows)
     ranks = (width ** rng.random((rows, words))).astype(int) - 1
-    columns = (ranks + 7 * y[:, None] * (rng.random(ranks.shape) < 0.2) * (ranks > 20)) % width
+    topical = (ranks > 20) & (rng.random(ranks.shape) < 0.3)
+    columns = np.where(topical, ranks // 2 * 2 + y[:, None], ranks)
     starts = words * np.arange(rows + 1)
     X = sparse.csr_matrix((np.ones(columns.size), columns.ravel(), starts), (rows, width))
     X.sum_duplicates()
@@ -57,7 +58,8 @@ def reading(folder):
             write(path, int(path.stem))
         runs = (subprocess.check_output([sys.executable, "-c", MEASURE, tiny, p]) for p in paths)
         (t1, m1), (t2, m2) = (map(float, output.split()) for output in runs)
-        figure = f"{t1:.2f} to {t2:.2f} s ({t2 / t1:.1f}x), {m1 / 1e6:.0f} to {m2 / 1e6:.0f} MB ({m2 / m1:.1f}x)"
+        figure = f"{t1:.2f} to {t2:.2f} s ({t2 / t1:.1f}x), "
+        figure += f"{m1 / 1e6:.0f} to {m2 / 1e6:.0f} MB ({m2 / m1:.1f}x)"
         verdict(
             f"{suffix}, {rows:,} to {10 * rows:,} rows",
             figure,

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -29,6 +30,11 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
+
+
+def normalised(cell: str) -> str:
+    """Without the differences that nobody sees: the kind of space, or how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", cell).split())
 
 
 def _swallowed_rows(row: list[str], separator: str) -> bool:

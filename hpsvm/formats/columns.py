@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 
 import numpy as np
 
 from hpsvm.errors import InputError
-from hpsvm.formats.cells import is_missing, is_number
+from hpsvm.formats.cells import is_missing, is_number, normalised
 from hpsvm.formats.tables import Table
 
 MAX_CATEGORIES = 1000
@@ -17,7 +16,7 @@ _GROUPED = {
     mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}(\{mark}\d{{3}})+|\d{{1,3}})") for mark in (",", ".")
 }
 _DATE = re.compile(r"(\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|\d\d?:\d\d)([ T:].*)?")
-_QUANTITY = re.compile(r"[(<>~+−-]? ?[$€£¥]? ?-?\d[\d.,'’\s]*[^\W\d]{0,4}[%°$€£¥)]?[^\W\d]?")
+_QUANTITY = re.compile(r"[(<>~+−-]? ?[$€£¥]? ?-?\d[\d.,'’\s]*[^\W\d]{0,4}[%°$€£¥)-]?[^\W\d]?")
 _IDENTIFYING = re.compile(
     r"(?i:(.*[\W_])?(id|fid|objectid|index|row|key|no)([\W_].*)?)|.*[a-z]I[dD]"
 )
@@ -29,17 +28,6 @@ def texts(column: np.ndarray) -> list[str]:
         return list(column.tolist())
     values = column.astype(np.float64).tolist()
     return ["" if value != value else repr(value).removesuffix(".0") for value in values]
-
-
-def _plain_numbers(column: np.ndarray) -> np.ndarray | None:
-    """The quick way, for a column without gaps, words or commas."""
-    if column.dtype.kind != "T":
-        return column.astype(np.float64)
-    with suppress(ValueError), np.errstate(over="ignore"):
-        if not (np.strings.find(column, "_") >= 0).any():
-            values = column.astype(np.float64)
-            return values if np.isfinite(values).all() else None
-    return None
 
 
 def _check_marks(table: Table, k: int, spellings: list[str]) -> None:
@@ -59,7 +47,7 @@ def _check_marks(table: Table, k: int, spellings: list[str]) -> None:
 def numbers(table: Table, k: int, cure: str = "") -> np.ndarray:
     """NaN stands for a missing value. Anything else that is no finite number is refused."""
     column = table.columns[k]
-    if (values := _plain_numbers(column)) is None:
+    if (values := table.plain[k]) is None:
         cells = texts(column)
         spellings = [text for text in dict.fromkeys(cells) if not is_missing(text)]
         if (word := next((text for text in spellings if not is_number(text)), None)) is not None:
@@ -78,7 +66,7 @@ def numbers(table: Table, k: int, cure: str = "") -> np.ndarray:
 def _category(text: str) -> str:
     if is_number(text):
         return repr(float(text.replace(",", "."))).removesuffix(".0")
-    return "" if is_missing(text) else text.casefold()
+    return "" if is_missing(text) else normalised(text).casefold()
 
 
 def categories(table: Table, k: int) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -91,7 +79,7 @@ def categories(table: Table, k: int) -> tuple[np.ndarray, tuple[str, ...]]:
 
 def kind_of(table: Table, k: int) -> str:
     """ "number", "text", "names" (text that hardly repeats) or "empty"."""
-    if (values := _plain_numbers(table.columns[k])) is not None:
+    if (values := table.plain[k]) is not None:
         return "empty" if np.isnan(values).all() else "number"
     cells = texts(table.columns[k])
     counts = {text: n for text, n in Counter(cells).items() if not is_missing(text)}

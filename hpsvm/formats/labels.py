@@ -7,12 +7,12 @@ import numpy as np
 
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
-from hpsvm.formats.cells import is_missing, is_number
+from hpsvm.formats.cells import is_missing, is_number, normalised
 
 
 def meaning(label: str) -> float | str:
     """What a label stands for: +1, 1 and 1.0 are one class."""
-    return float(label.replace(",", ".")) if is_number(label) else label
+    return float(label.replace(",", ".")) if is_number(label) else normalised(label)
 
 
 def _distinct(data: Dataset) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
 from hpsvm.fitted import Schema
 from hpsvm.formats import columns
-from hpsvm.formats.cells import is_missing, is_number
+from hpsvm.formats.cells import is_missing, is_number, normalised
 from hpsvm.formats.tables import Table
 
 Notice = Callable[[str], None]
@@ -36,6 +36,10 @@ def listed(items: Sequence[str], most: int = 12) -> str:
     return ", ".join([*items[:most], f"and {len(items) - most:,} more"] if items[most:] else items)
 
 
+def _loosely(name: str) -> str:
+    return normalised(name).casefold()
+
+
 def _called(table: Table, k: int) -> str:
     return table.title(k) if table.names and table.names[k] else f"column {k + 1}"
 
@@ -43,7 +47,7 @@ def _called(table: Table, k: int) -> str:
 def _find(table: Table, wanted: str, by_position: bool = True) -> int:
     """A column by name, in any letter case, or by position counting from 1."""
     names, width = table.names, len(table.columns)
-    for key in (str, str.casefold):
+    for key in (str, _loosely):
         found = [k for k, name in enumerate(names) if key(name) == key(wanted.strip())]
         if len(found) > 1:
             raise InputError(f"{table.source} has {len(found)} columns named {wanted!r}")
@@ -162,7 +166,7 @@ def _by_name(table: Table, schema: Schema) -> list[int]:
         features = list(schema.columns)
     else:
         features = [_find(table, name, by_position=False) for name in schema.features]
-    labelled = schema.label and schema.label.casefold() in map(str.casefold, names)
+    labelled = schema.label and _loosely(schema.label) in map(_loosely, names)
     return [*features, _find(table, schema.label, by_position=False) if labelled else -1]
 
 

@@ -9,6 +9,7 @@ from numpy.dtypes import StringDType
 
 from hpsvm.errors import InputError
 from hpsvm.formats import tables
+from hpsvm.formats.cells import is_number
 from hpsvm.formats.paths import check_readable, locate
 from hpsvm.formats.tables import Table
 
@@ -26,6 +27,11 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
+def _has_numbers(sheet: Any) -> bool:
+    cells = (value for row in sheet.to_python(nrows=100) for value in row)
+    return sheet.width > 1 and any(is_number(_text(value)) for value in cells)
+
+
 def _spreadsheet(file: Path, name: str, expected: Collection[str]) -> Iterator[Table]:
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -37,6 +43,8 @@ def _spreadsheet(file: Path, name: str, expected: Collection[str]) -> Iterator[T
         raise InputError(f"{file} is damaged, or is not a {file.suffix} file") from None
     if named and not sheets:
         raise InputError(f"{file} is empty")
+    if len(sheets) > 1:  # A sheet of notes is no rival.
+        sheets = [sheet for sheet in sheets if _has_numbers(sheet)] or sheets
     if len(sheets) != 1:
         listed = ", ".join([sheet.name for sheet in sheets] or book.sheet_names)
         raise InputError(f"{file} has the sheets {listed}; choose one with {file.name}:NAME")

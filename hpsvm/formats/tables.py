@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
@@ -17,6 +18,16 @@ from hpsvm.formats.cells import Row, is_number
 
 BATCH_CELLS = 1 << 18
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d*,(\d{1,2}|\d{4,}))")  # Not of thousands.
+
+
+def _plain_numbers(column: np.ndarray) -> np.ndarray | None:
+    if column.dtype.kind != "T":
+        return np.asarray(column, np.float64)
+    with suppress(ValueError), np.errstate(over="ignore"):
+        values = column.astype(np.float64)
+        if np.isfinite(values).all() and not (np.strings.find(column, "_") >= 0).any():
+            return values
+    return None
 
 
 @dataclass(frozen=True)
@@ -49,8 +60,15 @@ class Table:
         ]
 
     @cached_property
+    def plain(self) -> list[np.ndarray | None]:
+        """Each column's numbers by the quick way, which fails on gaps, words and commas."""
+        return [_plain_numbers(column) for column in self.columns]
+
+    @cached_property
     def has_decimal_commas(self) -> bool:
-        texts = (column for column in self.columns if column.dtype.kind == "T")
+        texts = (
+            each for each, plain in zip(self.columns, self.plain, strict=True) if plain is None
+        )
         marked = (column[np.strings.find(column, ",") >= 0].tolist() for column in texts)
         return any(map(_DECIMAL_COMMA.fullmatch, chain.from_iterable(marked)))
 

@@ -201,7 +201,8 @@ class Classifier(ClassifierMixin, Machines):
         self.classes_, y = np.unique(y, return_inverse=True)
         check_classes(len(self.classes_))
         totals = np.bincount(y, weights)
-        self.class_weight_ = class_weights(self.class_weight, self.classes_.tolist(), totals)
+        given = getattr(self, "class_weight", None)
+        self.class_weight_ = class_weights(given, self.classes_.tolist(), totals)
         return y, weights * self.class_weight_[y]
 
     def predict(self, X: Any) -> np.ndarray:

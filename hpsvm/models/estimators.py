@@ -72,7 +72,7 @@ class NuSVC(Classifier):
     """As `SVC`, with `nu` for C: at most that share of a machine's rows lie within its margin.
 
     "auto" is 0.5 or, for classes too unequal for that, nine tenths of the most that they allow.
-    Class weights multiply the rows' weights, so with "balanced" any `nu` suits one-vs-one.
+    As in LIBSVM, there are no class weights.
     """
 
     _model = "nusvc"
@@ -92,7 +92,6 @@ class NuSVC(Classifier):
         tol: float = 1e-3,
         max_iter: int = -1,
         cache_size: float = 1000,
-        class_weight: Any = None,
         multiclass: str = "ovo",
         decision_function_shape: str = "ovr",
         probability: bool = False,
@@ -100,7 +99,7 @@ class NuSVC(Classifier):
     ) -> None:
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
         self.nu, self.tol, self.max_iter, self.cache_size = nu, tol, max_iter, cache_size
-        self.class_weight, self.multiclass = class_weight, multiclass
+        self.multiclass = multiclass
         self.decision_function_shape = decision_function_shape
         self.probability, self.random_state = probability, random_state
 

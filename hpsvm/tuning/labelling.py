@@ -82,6 +82,8 @@ def review(schema: Schema, counts: np.ndarray, folds: int, notice: Notice) -> No
     names = [f"{a} {b}".strip() for a, b in zip(schema.classes, schema.class_names, strict=True)]
     if small := [f"{names[k]} ({counts[k]})" for k in np.flatnonzero(counts < folds)]:
         notice(f"classes with fewer rows than folds are not held out in all: {', '.join(small)}")
-    folded = [label.casefold() for label in schema.classes]
-    if alike := [label for label in schema.classes if folded.count(label.casefold()) > 1]:
-        notice(f"labels that differ only in letter case are separate classes: {', '.join(alike)}")
+    folded = [_loosely(label) for label in schema.classes]
+    if alike := [label for label in schema.classes if folded.count(_loosely(label)) > 1]:
+        notice(
+            f"labels that differ only in letter case or a final dot are separate classes: {listed(alike)}"
+        )

@@ -82,6 +82,7 @@ def test_every_way_of_saving_gives_the_same_rows(text):
             "a,b,kind\n1,5 kg,x\n2,7 kg,y\n3,9 kg,x\n",
             "line 2: column 'b' holds '5 kg' and more with units",
         ),
+        ("a,b,kind\n1,5-,x\n2,7-,y\n3,9,x\n", "holds '5-'"),
         ("a,b,kind\n1,2024-01-05,x\n2,2024-02-07,y\n", "with dates"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
         (CLEAN.replace("4.25", "n.d."), "line 3: column 'b' holds 'n.d.'"),

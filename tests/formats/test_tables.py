@@ -22,7 +22,7 @@ from hpsvm.store.results import read_model
 SURVEY = pd.DataFrame(
     {
         "depth": [1.5, np.nan, 4.0, -2.25, 8.0, 3.0],
-        "soil": ["clay", "sand", None, "Clay", "peat, wet", "sand"],
+        "soil": ["clay", "sand", None, "Clay", "peat,\xa0wet", "sand"],
         "count": [3, 1, 4, 1, 5, 9],
         "cover": ["grass", "wood", "grass", "wood", "grass", "wood"],
     }
@@ -48,7 +48,7 @@ def titled_sheet(frame, path):
     with pd.ExcelWriter(path) as book:
         frame.to_excel(book, index=False, startrow=3, startcol=1)
         book.sheets["Sheet1"]["B1"] = "Field survey"
-        book.book.create_sheet("Unused")
+        book.book.create_sheet("Notes")["A1"] = "Collected in May"
 
 
 WRITERS = {
@@ -83,7 +83,7 @@ def test_every_form_of_a_table_gives_the_clean_rows(name):
     )
 
 
-WORDS = st.text("abé ,;'\"|-", min_size=1, max_size=6).map(lambda text: f"w{text}z")
+WORDS = st.text("abé ,;'\"|-", min_size=1, max_size=6).map(lambda t: " ".join(f"w{t}z".split()))
 NUMBERS = st.integers(-999, 999).map(lambda n: n / 16 + 1 / 32)  # Five decimals: never thousands.
 
 

@@ -44,7 +44,7 @@ def test_an_infeasible_nu_is_refused_with_the_limit():
     X, y = blobs(100, 5)
     with pytest.raises(ValueError, match=r"infeasible.* at most 0\.4"):
         NuSVC(nu=0.5).fit(X, y == 0)
-    assert NuSVC(nu=0.9, class_weight="balanced").fit(X, y == 0).n_support_.min() >= 18
+    assert NuSVC().fit(X, y == 0).n_support_.min() >= 18
     with pytest.warns(UserWarning) as caught:
         search = TuneCV(NuSVC(), {"nu": [0.2, 0.3, 0.6]}).fit(X, y == 0)
     assert search.cv_results_["status"].tolist() == ["ok", "ok", "failed"]

@@ -19,6 +19,7 @@ MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"})
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"')
 _SPACED_DECIMAL = re.compile(r"(?<!\S)[+-]?\d+,\d+([eE][+-]?\d+)?(?!\S)")
+_WORD = re.compile(r"\S+", re.ASCII)  # A no-break space separates nothing.
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 50, 1 << 21
 
 Row = tuple[int, list[str]]  # A line number, and cells of which at least one is filled.
@@ -49,7 +50,7 @@ def _swallowed_rows(row: list[str], separator: str) -> bool:
 def split(path: Path, chunks: Iterable[str], separator: str) -> Iterator[Row]:
     lines: Iterable[str] = (line for text in chunks for line in io.StringIO(text))
     if separator == " ":
-        lines = (" ".join(line.split()) + "\n" for line in lines)
+        lines = (" ".join(_WORD.findall(line)) + "\n" for line in lines)
     reader, last = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"), 0
     try:
         for row in reader:

@@ -85,5 +85,5 @@ def review(schema: Schema, counts: np.ndarray, folds: int, notice: Notice) -> No
     folded = [_loosely(label) for label in schema.classes]
     if alike := [label for label in schema.classes if folded.count(_loosely(label)) > 1]:
         notice(
-            f"labels that differ only in letter case or a final dot are separate classes: {listed(alike)}"
+            f"labels that differ only in case or a final dot are separate classes: {listed(alike)}"
         )

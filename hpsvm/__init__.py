@@ -7,15 +7,25 @@ from importlib import import_module
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["LSSVC", "LSSVR", "SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "TuneCV"]
+_MODULES = {
+    "estimators.svm": ("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"),
+    "estimators.least_squares": ("LSSVC", "LSSVR", "RobustLSSVR"),
+    "estimators.fixed_size": ("FixedSizeLSSVC", "FixedSizeLSSVR"),
+    "estimators.bayesian": ("BayesianLSSVC", "BayesianLSSVR"),
+    "estimators.forecaster": ("Forecaster",),
+    "estimators.unsupervised": ("KernelPCA", "SpectralClustering"),
+    "tuning.tunecv": ("TuneCV",),
+    "tuning.elimination": ("BackwardElimination",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use: scikit-learn and numba would slow down every command and worker.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'hpsvm' has no attribute {name!r}")
-    home = "tuning.tunecv" if name == "TuneCV" else "models.estimators"
-    return getattr(import_module(f"hpsvm.{home}"), name)
+    return getattr(import_module(f"hpsvm.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -37,7 +37,7 @@ class Kernel:
 class Model:
     """Binary machines f(x) = Σ coef·k(vector, x) + bias over one set of support vectors.
 
-    One-vs-all has a row of `coef` per class, and regression and one-class a single row.
+    One-vs-all has a row of `coef` per class, forecasts one per series, and the others one row.
     One-vs-one has LIBSVM's layout: vectors are grouped by class, and the machine for classes
     p < q takes row q−1 for the vectors of p and row p for those of q. It is positive for p.
     """
@@ -53,6 +53,8 @@ class Model:
     # (machines, 2) if calibrated: A and B of the positive side's probability, 1/(1 + exp(A·f + B)).
     sigmoids: np.ndarray | None = None
     log: np.ndarray | None = None  # (machines, 3) of a fresh fit: SMO steps, aᵀKa and epsilon.
+    weights: np.ndarray | None = None  # Of the training rows, as a robust fit found them.
+    history: np.ndarray | None = None  # (lag, series) for forecasts: the last times, after scaling.
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,9 @@ class Scaling:
     offset: np.ndarray
     scale: np.ndarray
     columns: np.ndarray | None = None  # For sparse data, whose offset is 0: those that are scaled.
+
+    def undo(self, X: np.ndarray) -> np.ndarray:
+        return X * self.scale + self.offset
 
     def apply(self, X: Matrix) -> Matrix:
         if self.columns is None:

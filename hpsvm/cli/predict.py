@@ -14,8 +14,16 @@ from hpsvm.cli.terminal import Terminal
 def predict(
     context: typer.Context,
     results: Annotated[Path, typer.Argument(help="The results file of a complete job.")],
-    data: Annotated[Path, typer.Argument(metavar="INPUT", help="Rows, or a scene.")],
     out: Annotated[Path, key("FILE", ".txt, .csv or .npy; for a scene also .tif or .png.")],
+    data: Annotated[
+        Path | None, typer.Argument(metavar="[INPUT]", help="Rows, a scene, or series to continue.")
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**7, help="Forecast so many times.")
+    ] = None,
+    error_bars: Annotated[
+        bool, typer.Option("--error-bars", help="Add an lssvr's standard deviations.")
+    ] = False,
     confidence: Annotated[
         bool, typer.Option("--confidence", help="Add a band to a .tif, from 0 to 100.")
     ] = False,
@@ -36,14 +44,14 @@ def predict(
     tls_key: options.TlsKey = None,
     interface: options.Interface = None,
 ) -> None:
-    """Apply a tuned model to new rows, or map a scene."""
+    """Apply a tuned model to new rows, map a scene, or forecast."""
     terminal = Terminal(requeue=False, resumable=False)
 
     def command() -> None:
         from hpsvm.tuning.application import Request, predict_file
         from hpsvm.tuning.job import load_worker_keys
 
-        request = Request(results, data, confidence, tile, nodata, probabilities)
+        request = Request(results, data, confidence, tile, nodata, probabilities, error_bars, steps)
         with options.as_coordinator(
             terminal, lambda: load_worker_keys(job, context.params), backend
         ) as company:

@@ -16,6 +16,7 @@ def _validation(cv: str) -> str:
         return f"{cv} folds"
     kind, _, folds = cv.partition(":")
     names = {"loo": "leave-one-out", "group": f"{folds} grouped folds"}
+    names |= {"time": f"{folds} folds in time", "none": "no folds"}
     return f"{folds} spatial folds" if kind == "spatial" else names.get(kind, cv)
 
 
@@ -73,7 +74,10 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
             if best["spread"] is None
             else f", standard deviation {best['spread']:.2g} over folds"
         )
-        yield "Validation", f"{summary['metric']} {best['score']:.4g}{spread}"
+        yield (
+            "Validation",
+            f"{summary['metric']} {best['score']:.{6 if summary['cv'] == 'none' else 4}g}{spread}",
+        )
     if summary["test"]:
         yield "Test", _test_line(summary["test"])
         if summary["test"]["origin"] == "random pixels":

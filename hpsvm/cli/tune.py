@@ -44,7 +44,14 @@ def tune(
     block_size: Annotated[Text, key("N", "In pixels. Default: a tenth of the scene.")] = None,
     buffer: Annotated[Text, key("N", "Pixels between the sides of a split. Default: 2.")] = None,
     scale: Annotated[Text, key("NAME", "standard (default), minmax or none.")] = None,
-    model: Annotated[Text, key("NAME", "svc (default), nusvc, lssvc, svr, nusvr, lssvr.")] = None,
+    model: Annotated[
+        Text,
+        key(
+            "NAME",
+            "svc (default), nusvc, lssvc, fixed-lssvc; "
+            "svr, nusvr, lssvr, fixed-lssvr, robust-lssvr; forecast.",
+        ),
+    ] = None,
     kernel: Annotated[Text, key("NAME,..", "rbf (default), linear, poly, sigmoid.")] = None,
     multiclass: Annotated[Text, key("NAME", "ovo (default) or ova.")] = None,
     class_weight: Annotated[Text, key("WEIGHTS", "balanced, or LABEL=WEIGHT,...")] = None,
@@ -54,6 +61,12 @@ def tune(
             "--probability/--no-probability", help="Calibrate the model.", show_default=False
         ),
     ] = None,
+    prototypes: Annotated[Text, key("N", "Of a fixed-size model. Default: 6√rows.")] = None,
+    l0: Annotated[
+        bool | None, typer.Option("--l0/--no-l0", help="Thin those out.", show_default=False)
+    ] = None,
+    weighting: Annotated[Text, key("NAME", "myriad (default), huber, hampel or logistic.")] = None,
+    horizon: Annotated[Text, key("N", "Score forecasts of N steps. Default: 1.")] = None,
     tol: Annotated[Text, key("X", "The solver's tolerance. Default: 0.001.")] = None,
     max_iter: Annotated[Text, key("N", "Steps per fit. Default: 10 million.")] = None,
     search: Annotated[Text, key("NAME", "auto (default), grid, csa, ds or simplex.")] = None,
@@ -69,13 +82,17 @@ def tune(
     chains: Annotated[Text, key("N", "For csa. Default: 5.")] = None,
     starts: Annotated[Text, key("N", "For ds (default 5) and simplex (1).")] = None,
     cv: Annotated[
-        Text, key("SCHEME", "5 (default), 5x3, group:5, spatial:5, holdout:0.2, loo.")
+        Text, key("SCHEME", "5 (default), 5x3, group:5, spatial:5, time:5, holdout:0.2, loo.")
     ] = None,
     folds: Annotated[Text, key("FILE", "One fold number per training row.")] = None,
     groups: Annotated[Text, key("COLUMN|FILE", "The groups of --cv group:K.")] = None,
     metric: Annotated[
         Text,
-        key("NAME", "accuracy, balanced_accuracy, f1_macro, kappa, roc_auc; mse, mae, max_error."),
+        key(
+            "NAME",
+            "accuracy, balanced_accuracy, f1_macro, kappa, roc_auc; "
+            "mse, mae, median_ae, max_error; evidence.",
+        ),
     ] = None,
     seed: Annotated[Text, key("N", "For the splits and the search. Default: 0.")] = None,
     backend: options.Backend = None,

@@ -91,6 +91,21 @@ class Encoder:
             )
 
 
+def check_series(data: Dataset) -> Dataset:
+    """A series has a number at every time: a median in a gap would be a jump."""
+    if data.schema.sparse:
+        raise InputError(f"{data.source} holds sparse rows, not series")
+    for k in (k for k, names in enumerate(data.schema.categories) if names):
+        raise InputError(
+            f"{data.source}: {title_of(data.schema, k)} is text, so it is no series; --drop it"
+        )
+    for row, k in np.argwhere(np.isnan(data.X))[:1]:
+        raise InputError(
+            f"{data.where(row)}: {title_of(data.schema, k)} is missing, but a series has no gaps"
+        )
+    return replace(data, labels=None)
+
+
 def encoded(data: Dataset, schema: Schema, notice: Notice, source: str = "") -> Dataset:
     encoder = Encoder(schema)
     data = replace(data, X=encoder(data), schema=schema)

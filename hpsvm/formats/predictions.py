@@ -50,13 +50,15 @@ def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) ->
             file.writelines(f"{text}\n" for text in texts)
 
 
-def write_probabilities(path: Path, shares: np.ndarray, classes: Sequence[str]) -> None:
-    """As text, each row's likeliest class comes before its probabilities."""
-    suffix, names = path.suffix.lower(), [inert(label) for label in classes]
+def write_columns(
+    path: Path, names: Sequence[str], values: np.ndarray, likeliest: bool = False
+) -> None:
+    """As text, `likeliest` puts the name of each row's largest value before them."""
+    suffix, names = path.suffix.lower(), [inert(name) for name in names]
     with writing(path) as file:
         if suffix == ".npy":
-            np.save(file.buffer, shares)
+            np.save(file.buffer, values)
             return
         writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t", lineterminator="\n")
-        writer.writerow(["prediction", *names])
-        writer.writerows([names[row.argmax()], *row.tolist()] for row in shares)
+        writer.writerow(["prediction"] * likeliest + names)
+        writer.writerows([names[row.argmax()]] * likeliest + row.tolist() for row in values)

@@ -24,7 +24,7 @@ class Wishes:
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     aside: Sequence[str] = ()  # No features, but wanted.
-    labelled: bool = True  # False if the labels are elsewhere.
+    labelled: bool = True  # If not, a `label` is the only column that is wanted.
     lenient: bool = False  # Whether a column that would be refused is only named.
 
     @property
@@ -130,6 +130,8 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
     others, target = [k for k in range(width) if k not in unused], -1
     if wishes.labelled:
         target = max(others, default=0) if wishes.label is None else _find(table, wishes.label)
+    elif wishes.label is not None:
+        others = [_find(table, wishes.label)]
     kinds = {
         k: "text" if k in forced else _kind(table, k, wishes, notice) for k in others if k != target
     }

@@ -7,8 +7,9 @@ import numpy as np
 
 from hpsvm.errors import RunError
 from hpsvm.fitted import Kernel, Model
+from hpsvm.models import family_of
 from hpsvm.models.problem import Problem
-from hpsvm.models.tasks import Entries, Sums, TaskSums
+from hpsvm.models.tasks import Entries, Setting, Sums, TaskSums
 
 
 class Machine(NamedTuple):
@@ -49,12 +50,15 @@ def fit_sums(problem: Problem, kernel: Kernel, machines: Iterable[Machine]) -> T
     return {"coef": coef, "bias": biases, "unconverged": unconverged, "log": logs}
 
 
-def assemble(problem: Problem, kernel: Kernel, sums: Sums) -> Model:
+def assemble(problem: Problem, setting: Setting, sums: Sums) -> Model:
     if not (np.isfinite(sums["coef"]).all() and np.isfinite(sums["bias"]).all()):
         raise RunError("the fit is not finite; scale the data, or lower C or gamma")
+    if own := getattr(family_of(problem.spec.model), "assemble", None):
+        model: Model = own(problem, setting, sums)
+        return model
     rows = np.flatnonzero(sums["coef"].any(axis=0))
     return Model(
-        kernel=kernel,
+        kernel=setting.kernel,
         scheme=problem.scheme,
         vectors=np.empty((len(rows), 0)) if problem.spec.precomputed else problem.X[rows],
         rows=problem.order[rows],
@@ -63,4 +67,5 @@ def assemble(problem: Problem, kernel: Kernel, sums: Sums) -> Model:
         bias=sums["bias"],
         converged=not sums["unconverged"].any(),
         log=sums["log"],
+        weights=sums["weights"][np.argsort(problem.order)] if "weights" in sums else None,
     )

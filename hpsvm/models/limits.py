@@ -7,7 +7,7 @@ import psutil
 from hpsvm.errors import InputError
 from hpsvm.fitted import Model
 from hpsvm.matrix import bytes_of
-from hpsvm.models import family_of
+from hpsvm.models import FIXED_MODELS, MODELS, family_of
 from hpsvm.models.problem import DEFAULT_CACHE, Problem
 
 MAX_CLASSES = 500
@@ -19,9 +19,8 @@ def size_text(size: float) -> str:
 
 def worker_bytes(problem: Problem) -> int:
     """The kernel matrices of one task, and the copies of the data that form them."""
-    return int(family_of(problem.spec.model).bytes_needed(problem)) + (
-        5 if problem.large else 4
-    ) * bytes_of(problem.X)
+    copies = 1 if problem.spec.model in FIXED_MODELS else 5 if problem.large else 4
+    return int(family_of(problem.spec.model).bytes_needed(problem)) + copies * bytes_of(problem.X)
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,27 @@ class Need:
 
 
 def need_of(problem: Problem) -> Need:
-    cure = "use fewer training rows or more memory"
-    if family_of(problem.spec.model).STAGED and not (problem.large or problem.spec.precomputed):
+    model, cure = problem.spec.model, "use fewer training rows or more memory"
+    purpose = f"an exact {model} on {len(problem.y):,} rows"
+    if model in FIXED_MODELS:
+        purpose = f"{model} with {len(problem.arrays['prototypes']):,} prototypes"
+        cure = "use fewer prototypes or folds"
+    elif model in ("lssvc", "lssvr") and not problem.spec.precomputed:
+        cure = (
+            f"use --model fixed-{model} (FixedSize{model.upper()}), which takes any number of rows"
+        )
+    elif not (MODELS[model].least_squares or problem.large or problem.spec.precomputed):
         cure = "use folds, not loo" if problem.leave_one_out else "--memory picks a leaner solver"
-    purpose = f"an exact {problem.spec.model} on {len(problem.y):,} rows"
     return Need(worker_bytes(problem), purpose, cure)
 
 
 def prediction_need(model: Model) -> Need:
     size = 5 * bytes_of(model.vectors) + model.coef.nbytes + 50_000_000
     return Need(size, f"a model of {len(model.rows):,} support vectors", "use more memory")
+
+
+def posterior_need(rows: int) -> Need:
+    return Need(8 * 8 * rows**2, f"Bayesian inference on {rows:,} rows", "use fewer training rows")
 
 
 def size_cache(problem: Problem, stated: int | None, share: int | None) -> None:

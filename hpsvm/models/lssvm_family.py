@@ -11,6 +11,7 @@ from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.solvers import least_squares
+from hpsvm.solvers.evidence import log_evidence
 from hpsvm.solvers.kernels import gram
 from hpsvm.validation.splits import HELD, TRAIN
 
@@ -42,15 +43,15 @@ def plan_fit(problem: Problem, setting: Setting, C: float) -> list[Task]:
 
 def bytes_needed(problem: Problem) -> int:
     n, widest = len(problem.y), int(problem.machine_sizes(None).max())
-    kernel_rows = widest + (n if widest < n <= _WHOLE_KERNEL else 0)
-    return least_squares.bytes_needed(widest) + 8 * n * kernel_rows
+    rows = widest + (n if widest < n <= _WHOLE_KERNEL else 0)
+    return least_squares.bytes_needed(widest) + 8 * n * rows
 
 
 def prepare(problem: Problem) -> None:
     """There is nothing to compile."""
 
 
-def _kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
+def kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
     K = gram(kernel, X, Z)
     if kernel.name == "rbf":
         K += 1  # It changes no solution, and keeps slow subnormal numbers out of LAPACK.
@@ -67,10 +68,10 @@ def _systems(
     X, apart = problem.inputs(kernel), problem.classes > 2 and problem.scheme == "ovo"
     if task.folds:  # By fold, so that the rows that a fold leaves out are contiguous.
         everyone = np.argsort((problem.roles & HELD).argmax(axis=0), kind="stable")
-    whole = _kernel_rows(kernel, X, X) if apart and len(problem.y) <= _WHOLE_KERNEL else None
+    whole = kernel_rows(kernel, X, X) if apart and len(problem.y) <= _WHOLE_KERNEL else None
     for machines in [range(m, m + 1) for m in task.machines] if apart else [task.machines]:
         rows = problem.members(machines[0], everyone)
-        K = _kernel_rows(kernel, X[rows], X) if whole is None else whole[rows]
+        K = kernel_rows(kernel, X[rows], X) if whole is None else whole[rows]
         yield machines, rows, K, np.column_stack([problem.targets(m, rows) for m in machines])
 
 
@@ -131,9 +132,20 @@ def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
             yield Machine(machine, rows, alpha[0, :, column], bias[0, column])
 
 
+def _evidence(problem: Problem, task: Task) -> TaskSums:
+    """The machines count as independent, so their logarithms add up."""
+    scores = np.zeros((len(task.Cs), 1, len(problem.machines)))
+    for machines, rows, K, Y in _systems(problem, task):
+        found = log_evidence(_square(K, rows), Y, problem.weights[rows], np.array(task.Cs))
+        scores[:, 0, machines] = found
+    return {"scores": scores, "losses": -scores}
+
+
 def run(problem: Problem, task: Task) -> TaskSums:
     if not task.folds:
         return fit_sums(problem, task.setting.kernel, _fitted(problem, task))
+    if problem.spec.metric == "evidence" and not task.outputs:
+        return _evidence(problem, task)
     tally = Tally(problem, task)
     for machines, rows, K, Y in _systems(problem, task):
         # The shortcut pays when several folds each keep most of the rows.

@@ -3,7 +3,6 @@
 import numpy as np
 
 from hpsvm.errors import InputError
-from hpsvm.models import NU_MODELS
 from hpsvm.models.problem import Problem
 from hpsvm.models.tasks import Task
 from hpsvm.solvers import nu
@@ -36,8 +35,6 @@ def largest_nu(problem: Problem) -> float:
 
 
 def check_nu(problem: Problem, value: float) -> None:
-    if problem.spec.model in NU_MODELS and problem.leave_one_out:
-        raise InputError("leave-one-out has no shortcut for a model with nu; use folds")
     if value > (limit := largest_nu(problem)) * (1 + 1e-12):
         raise InputError(
             f"nu = {value:g} is infeasible: the sizes of these classes allow at most {limit:.4g}"

@@ -45,7 +45,7 @@ def linear_weights(model: Model) -> np.ndarray:
     )
 
 
-def _evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
+def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
     kernel = model.kernel
     if kernel.name == "precomputed":
         return lambda X: _combine(model, lambda own: X[:, model.rows[own]].T, len(X))
@@ -67,12 +67,18 @@ def _evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
     return evaluate
 
 
+def evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
+    """From a block of rows to every machine's output: (rows, machines)."""
+    sums = _kernel_sums(model)
+    return lambda X: (sums(X) + model.bias[:, None]).T
+
+
 def _blocks(model: Model, X: Matrix) -> Iterator[np.ndarray]:
-    evaluate, form = _evaluator(model), as_sparse if issparse(model.vectors) else as_dense
+    evaluate, form = evaluator(model), as_sparse if issparse(model.vectors) else as_dense
     widest = max(min(len(model.rows), _VECTORS), 2 * len(model.bias), values_per_row(X))
     size = max(128, _BLOCK_ENTRIES // widest)
     for start in range(0, max(X.shape[0], 1), size):
-        yield (evaluate(form(X[start : start + size])) + model.bias[:, None]).T
+        yield evaluate(form(X[start : start + size]))
 
 
 def outputs(model: Model, X: Matrix) -> np.ndarray:

@@ -9,15 +9,19 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
+from hpsvm.errors import InputError
 from hpsvm.fitted import Kernel, Scheme
 from hpsvm.matrix import Matrix, packed, unpacked
-from hpsvm.models import classifies
+from hpsvm.models import FIXED_MODELS, classifies
+from hpsvm.solvers import prototypes
 from hpsvm.solvers.kernels import kernel_distances, squared_distances
 from hpsvm.validation.splits import HELD, TRAIN
 
 DEFAULT_MAX_ITER = 10_000_000
 DEFAULT_CACHE = 1_000_000_000
 _LARGE_ROWS = 10_000  # Their distances take 400 MB.
+_PROTOTYPES_PER_ROOT, _MOST_PROTOTYPES = 6, 2000  # By default.
+MAX_PROTOTYPES = 10_000
 
 T = TypeVar("T")
 
@@ -34,6 +38,12 @@ class Spec:
     large: bool = False  # Treat the problem as large, however few its rows.
     cache: int = DEFAULT_CACHE  # Bytes of kernel rows per worker. It changes no result.
     precomputed: bool = False  # X is the kernel matrix.
+    prototypes: int | None = None
+    seed: int | None = 0  # For choosing them.
+    l0: bool = False
+    weighting: str = "myriad"
+    horizon: int = 1
+    units: tuple[float, ...] = ()  # Of scaled series, so that errors are in the user's own.
 
 
 def arrange(
@@ -45,15 +55,26 @@ def arrange(
     """
     roles = np.zeros((0, len(y)), np.int8) if roles is None else roles
     fold = (roles & HELD).argmax(0) if len(roles) else np.zeros(len(y))
+    fold = fold * (spec.model != "forecast")  # Times keep their order.
     order = np.lexsort((fold, y) if classifies(spec.model) else (fold,))
-    X = X[np.ix_(order, order)] if spec.precomputed else X[order]
-    return {
-        **packed("X", X if issparse(X) else np.ascontiguousarray(X, np.float64)),
+    X = X if issparse(X) else np.asarray(X, np.float64)
+    arrays = {
         "y": y[order].astype(np.int64 if classifies(spec.model) else np.float64),
         "weights": weights[order].astype(np.float64),
         "roles": np.ascontiguousarray(roles[:, order]),
         "order": order,
     }
+    if spec.model in FIXED_MODELS:
+        default = min(int(np.ceil(_PROTOTYPES_PER_ROOT * np.sqrt(len(y)))), _MOST_PROTOTYPES)
+        count = min(spec.prototypes or default, len(y))
+        if count > MAX_PROTOTYPES:
+            raise InputError(f"prototypes is {count:,}, and the limit is {MAX_PROTOTYPES:,}")
+        classes = y.astype(int) if classifies(spec.model) else np.zeros(len(y), int)
+        arrays["prototypes"] = np.sort(
+            np.argsort(order)[prototypes.choose(X, classes, count, spec.seed)]
+        )
+    X = X[np.ix_(order, order)] if spec.precomputed else X[order]
+    return arrays | packed("X", X if issparse(X) else np.ascontiguousarray(X))
 
 
 class Problem:
@@ -69,7 +90,8 @@ class Problem:
         self.leave_one_out = bool((self.roles == TRAIN | HELD).any())
         self.scheme: Scheme = "regression"
         if self.classes:  # Two classes make one machine under either scheme.
-            self.scheme = "ova" if spec.multiclass == "ova" and self.classes > 2 else "ovo"
+            one_vs_all = spec.multiclass == "ova" or spec.model in FIXED_MODELS
+            self.scheme = "ova" if one_vs_all and self.classes > 2 else "ovo"
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
@@ -130,7 +152,8 @@ class Problem:
 
     def centres(self, kernel: Kernel) -> bool:
         """A linear kernel keeps more digits about the mean. Only Σalpha = 0 allows that."""
-        return kernel.name == "linear" and not self.sparse and self.spec.model != "one_class"
+        allowed = self.spec.model not in ("one_class", *FIXED_MODELS)
+        return kernel.name == "linear" and not self.sparse and allowed
 
     def inputs(self, kernel: Kernel) -> Matrix:
         """X as the solvers use it."""

@@ -109,6 +109,54 @@ class NarrowTally:
         return sums | (_loss_sums(self.loss) if self.votes.size else {})
 
 
+def scored(task: Task, position: int, scores: np.ndarray, losses: np.ndarray) -> TaskSums:
+    """The sums of a task that has scored its group's position-th fold itself."""
+    both = np.zeros((2, len(task.Cs), len(task.folds), 1))
+    both[:, :, position, 0] = scores, losses
+    return {"scores": both[0], "losses": both[1]}
+
+
+class RunningScore:
+    """One fold's score from its outputs a block at a time. Most metrics need not keep them."""
+
+    def __init__(self, problem: Problem, task: Task, position: int) -> None:
+        self.problem, self.task, self.position = problem, task, position
+        self.metric, self.truth = (
+            METRICS.get(problem.spec.metric),
+            problem.y[problem.held(task.folds[position])],
+        )
+        self.keeps = task.outputs or not self.metric or self.metric.reads != "counts"
+        self.margins: list[np.ndarray] = []
+        self.counts = np.zeros((len(task.Cs), problem.classes, problem.classes), np.int64)
+        self.loss = np.zeros(len(task.Cs))
+
+    def add(self, truth: np.ndarray, outputs: np.ndarray) -> None:
+        """`outputs` is (Cs, machines, rows), of one machine or of one-vs-all."""
+        classes, binary = self.problem.classes, self.problem.scheme == "ovo"
+        if self.keeps:
+            self.margins.append(np.hstack([-outputs, outputs]) if binary else outputs)
+        if not classes:
+            self.loss += ((outputs[:, 0] - truth) ** 2).sum(axis=1)
+            return
+        outputs = np.hstack([outputs, -outputs]) if binary else outputs
+        own = np.arange(classes)[:, None] == truth
+        self.loss += _squared_hinge(np.where(own, outputs, -outputs)).mean(axis=1).sum(axis=1)
+        self.counts += confusion(truth, outputs.argmax(axis=1), classes)
+
+    def sums(self) -> TaskSums:
+        problem, task, metric = self.problem, self.task, self.metric
+        margins: np.ndarray = np.concatenate(self.margins, axis=2) if self.keeps else np.empty(0)
+        if task.outputs or not metric:
+            ends = np.cumsum([len(problem.held(fold)) for fold in task.folds])
+            around = ends[self.position] - len(self.truth), ends[-1] - ends[self.position]
+            return {"margins": np.pad(margins, ((0, 0), (0, 0), around))}
+        if not metric.function:
+            scores = np.array([mean_roc_area(problem.scheme, self.truth, each) for each in margins])
+        else:
+            scores = metric.function(self.counts if problem.classes else margins[:, 0] - self.truth)
+        return scored(task, self.position, scores, self.loss / len(self.truth))
+
+
 @dataclass(frozen=True)
 class FoldScores:
     """Arrays of shape (Cs, folds). A score is NaN if the outputs were not finite."""
@@ -165,27 +213,31 @@ def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slic
 
 def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
     """Scores from the total of a group's sums; `task` is any task of that group."""
-    starts = np.cumsum([0, *(len(problem.held(fold)) for fold in task.folds)])
-    scores, losses = np.stack(
-        [
-            _score(problem, sums, fold, position, slice(*starts[position : position + 2]))
-            for position, fold in enumerate(task.folds)
-        ],
-        axis=-1,
-    )
+    if "scores" in sums:
+        found = np.array([sums["scores"].sum(axis=2), sums["losses"].sum(axis=2)])
+        scores, losses = np.where(np.isfinite(found).all(axis=0), found, np.nan)
+    else:
+        starts = np.cumsum([0, *(len(problem.held(fold)) for fold in task.folds)])
+        columns = (slice(*starts[k : k + 2]) for k in range(len(task.folds)))
+        scores, losses = np.stack(
+            [_score(problem, sums, task.folds[k], k, own) for k, own in enumerate(columns)], axis=-1
+        )
     if "support" in sums:
         support = np.bitwise_count(sums["support"]).sum(axis=2)
     else:
-        support = np.broadcast_to([len(problem.train(fold)) for fold in task.folds], scores.shape)
-    return FoldScores(scores, losses, support, sums["unconverged"] == 0)
+        vectors = (problem.arrays.get("prototypes", problem.train(fold)) for fold in task.folds)
+        support = np.broadcast_to(list(map(len, vectors)), scores.shape)
+    return FoldScores(scores, losses, support, sums.get("unconverged", np.zeros(scores.shape)) == 0)
 
 
 def constant_score(problem: Problem) -> float:
     """The score of always answering with the commonest class, or with the mean."""
-    function, y = METRICS[problem.spec.metric].function, problem.y
-    if function is None:
-        return 0.5
+    metric, y = METRICS[problem.spec.metric], problem.y
+    if metric.function is None:
+        return -np.inf if metric.reads == "fit" else 0.5
+    if problem.spec.model == "forecast":
+        y = ((problem.X - problem.X.mean(axis=0)) * (problem.spec.units or 1)).ravel()
     if not problem.classes:
-        return float(function((y - y.mean())[None])[0])
+        return float(metric.function((y - y.mean())[None])[0])
     commonest = np.full((1, len(y)), np.bincount(y).argmax())
-    return float(function(confusion(y, commonest, problem.classes))[0])
+    return float(metric.function(confusion(y, commonest, problem.classes))[0])

@@ -4,8 +4,10 @@ Every entry of a sum is an integer or is written by one task alone, so a group's
 same to the last bit in whatever order its tasks finish.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,21 @@ class Setting:
     kernel: Kernel
     epsilon: float = 0.0
     nu: float = 0.0
+    delta: float = 0.0
+    lag: int = 0
+
+
+def setting_of(point: Iterable[tuple[str, Any]]) -> tuple[Setting, float]:
+    """Named parameters as a family wants them: the setting, and C or, without a C, ν."""
+    values = dict(point)
+    number = {name: float(value) for name, value in values.items() if name != "kernel"}.get
+    kernel = Kernel(
+        str(values["kernel"]), number("gamma", 1.0), int(number("degree", 3)), number("coef0", 0.0)
+    )
+    if "C" not in values:
+        return Setting(kernel), number("nu", 0.0)
+    others = number("epsilon", 0.0), number("nu", 0.0), number("delta", 0.0), int(number("lag", 0))
+    return Setting(kernel, *others), number("C", 1.0)
 
 
 @dataclass(frozen=True)
@@ -28,8 +45,10 @@ class Task:
     folds: tuple[int, ...]  # Empty for the final fit.
     machines: range
     seconds: float  # A rough cost, from the sizes alone.
-    stripe: tuple[int, int] = (0, 1)  # Leave-one-out: the rows i, i + n, i + 2n, ...
+    stripe: tuple[int, int] = (0, 1)  # Its part of n. For leave-one-out, the rows i, i + n, ...
     outputs: bool = False  # Whether the held-out outputs are wanted, and not only their score.
+    stage: int = 0  # 1 if it waits for the group's other tasks,
+    given: Any = field(default=None, repr=False, compare=False)  # and what it gets of their sums.
 
 
 @dataclass(frozen=True)

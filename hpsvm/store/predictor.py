@@ -10,6 +10,7 @@ from hpsvm.fitted import Kernel, Model, Predictor, Recipe, Scaling, Schema
 from hpsvm.matrix import packed, unpacked
 
 _ARRAYS = ("rows", "counts", "coef", "bias")
+_OPTIONAL = ("sigmoids", "weights", "history")
 
 
 def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
@@ -17,7 +18,7 @@ def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
     for name in _ARRAYS:
         group[name] = getattr(model, name)
     group["offset"], group["scale"] = scaling.offset, scaling.scale
-    optional = {"sigmoids": model.sigmoids, "columns": scaling.columns}
+    optional = {name: getattr(model, name) for name in _OPTIONAL} | {"columns": scaling.columns}
     for name, array in (packed("vectors", model.vectors) | optional).items():
         if array is not None:
             group[name] = array
@@ -44,13 +45,13 @@ def _fields(text: str) -> dict[str, Any]:
 
 def read_predictor(group: h5py.Group) -> Predictor:
     attrs = group.attrs
-    sigmoids, columns = (group[k][:] if k in group else None for k in ("sigmoids", "columns"))
+    columns = group["columns"][:] if "columns" in group else None
     model = Model(
         kernel=Kernel(**json.loads(attrs["kernel"])),
         scheme=attrs["scheme"],
         converged=bool(attrs["converged"]),
         vectors=unpacked("vectors", group),
-        sigmoids=sigmoids,
+        **{name: group[name][:] for name in _OPTIONAL if name in group},
         **{name: group[name][:] for name in _ARRAYS},
     )
     scaling = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:], columns)

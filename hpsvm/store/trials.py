@@ -8,7 +8,7 @@ import numpy as np
 from hpsvm.search.protocol import rounded
 from hpsvm.search.space import Point
 
-PARAMETERS = ("C", "coef0", "degree", "epsilon", "gamma", "nu")
+PARAMETERS = ("C", "coef0", "degree", "delta", "epsilon", "gamma", "lag", "nu")
 STATUSES = ("ok", "running", "cut_short", "unconverged", "failed")
 OK, RUNNING, CUT_SHORT, UNCONVERGED, FAILED = range(5)
 
@@ -97,7 +97,14 @@ class Trials:
             means = costs[rows].mean(axis=1)
             near = np.flatnonzero(means <= means.min() + 1e-10 * abs(means.min()))
             rows = rows[[k for k in near if rounded(means[k]) == rounded(means.min())]]
-        keys = (-self["epsilon"], self["gamma"], -self["nu"], self["C"], self["degree"])
+        keys = (
+            -self["epsilon"],
+            self["gamma"],
+            -self["nu"],
+            self["C"],
+            self["degree"],
+            self["lag"],
+        )
         return int(rows[np.lexsort([np.nan_to_num(key[rows]) for key in keys])[0]])
 
     def write(self, group: h5py.Group, rows: np.ndarray, searching: bool) -> None:

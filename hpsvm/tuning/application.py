@@ -4,19 +4,25 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch
+from hpsvm.cluster.resources import memory_limit
 from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor, Recipe
-from hpsvm.formats import read_batches_like
+from hpsvm.formats import read_batches_like, read_rows_like
+from hpsvm.formats.encoding import check_series
 from hpsvm.formats.maps import NO_CLASS, Map, check_map_format, write_map
-from hpsvm.formats.predictions import check_format, write_predictions, write_probabilities
+from hpsvm.formats.predictions import check_format, write_columns, write_predictions
 from hpsvm.formats.rasters import Raster, is_scene, open_scene
 from hpsvm.formats.text import count_lines
-from hpsvm.models.limits import prediction_need
+from hpsvm.models import prediction
+from hpsvm.models.error_bars import Posterior
+from hpsvm.models.forecast_family import forecast
+from hpsvm.models.limits import posterior_need, prediction_need
 from hpsvm.scenes.bands import match_bands
 from hpsvm.scenes.features import tiles
 from hpsvm.store.claim import check_not_input, check_writable
@@ -31,11 +37,13 @@ from hpsvm.tuning.streaming import predict_rows, stream
 @dataclass(frozen=True)
 class Request:
     results: Path
-    source: Path
+    source: Path | None
     confidence: bool = False
     tile: int | None = None
     nodata: float | None = None
     probabilities: bool = False
+    error_bars: bool = False
+    steps: int | None = None
 
 
 def _recipe(predictor: Predictor, scene: Raster, request: Request, observer: Observer) -> Recipe:
@@ -89,7 +97,57 @@ def _write_map(out: Path, chart: Map, source: Path) -> str:
     return line + (f"; {gaps.sum():,} have no data, and are {marker}" if gaps.any() else "")
 
 
+def _write_forecast(
+    predictor: Predictor, steps: int, source: Path | None, out: Path, observer: Observer
+) -> str:
+    model, scaling, schema, history = predictor.model, predictor.scaling, predictor.schema, None
+    if source:
+        history = check_series(read_rows_like(source, schema, observer.notice, labelled=False)).X
+        if len(history) < (lag := model.rows[0]):
+            raise InputError(f"{source} has {len(history):,} times, but the model's lag is {lag}")
+        history = scaling.apply(history[:, : schema.count])
+    values = scaling.undo(forecast(model, steps, history))
+    if values.shape[1] == 1:
+        write_predictions(out, values[:, 0], ())
+    else:
+        write_columns(
+            out, schema.features or [f"series {k + 1}" for k in range(schema.count)], values
+        )
+    return f"wrote {steps:,} steps to {out}"
+
+
+def _write_error_bars(
+    predictor: Predictor, summary: dict[str, Any], source: Path, out: Path, observer: Observer
+) -> str:
+    """One decomposition serves all rows, so this process does it alone."""
+    if summary["model"] != "lssvr":
+        raise InputError(f"error bars need the model lssvr, not {summary['model']}")
+    if not len(predictor.model.rows):
+        raise InputError("the training targets were constant, so there are no error bars")
+    posterior_need(len(predictor.model.rows)).check(memory_limit())
+    parts, posteriors = [], {}
+    for batch in read_batches_like(source, predictor.schema, observer.notice):
+        model, X = prediction.ready(predictor.model, predictor.scaling, batch)
+        if (width := model.vectors.shape[1]) not in posteriors:
+            posteriors[width] = Posterior(model, summary["best"]["params"]["C"])
+        parts.append(
+            np.column_stack([prediction.predict(model, X), posteriors[width].deviation(X)])
+        )
+    write_columns(out, ["prediction", "standard_deviation"], values := np.vstack(parts))
+    return f"wrote {len(values):,} predictions with error bars to {out}"
+
+
 def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> None:
+    if bool(request.steps) != (forecasts := predictor.model.history is not None):
+        raise InputError(
+            "this model forecasts; say how far with --steps N"
+            if forecasts
+            else "steps applies to a model that was tuned with --model forecast"
+        )
+    if mapping and (forecasts or request.error_bars):
+        raise InputError(f"forecasts and error bars need rows, but {request.source} is a scene")
+    if forecasts and request.error_bars:
+        raise InputError("a forecast has no error bars")
     if (request.confidence or request.probabilities) and not predictor.schema.classes:
         wish = "confidence applies" if request.confidence else "probabilities apply"
         raise InputError(f"{wish} to classes, but this model predicts a quantity")
@@ -119,8 +177,14 @@ def predict_file(
     source, out = request.source, keys.out
     check_not_input(out, request.results, source)
     check_writable(out)
-    predictor, mapping = read_model(request.results), is_scene(source)
+    predictor, mapping = read_model(request.results), source is not None and is_scene(source)
     _check(request, predictor, mapping, out)
+    if request.steps:
+        return _write_forecast(predictor, request.steps, source, out, observer)
+    if not source:
+        raise InputError("give the INPUT to predict, after the results file")
+    if request.error_bars:
+        return _write_error_bars(predictor, read_summary(request.results), source, out, observer)
     with ExitStack() as stack:
         if mapping:
             scene = stack.enter_context(open_scene(source))
@@ -139,6 +203,8 @@ def predict_file(
             count_lines(source),
         )
         values = predict_rows(dispatcher, predictor, batches, method, expected, observer.progress)
-    write = write_probabilities if request.probabilities else write_predictions
-    write(out, values, predictor.schema.classes)
+    if request.probabilities:
+        write_columns(out, predictor.schema.classes, values, likeliest=True)
+    else:
+        write_predictions(out, values, predictor.schema.classes)
     return f"wrote {len(values):,} predictions to {out}"

@@ -2,7 +2,7 @@
 
 import hashlib
 import uuid
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,14 +16,13 @@ from hpsvm.models.held_out import HeldOut, gather, plan_outputs
 from hpsvm.models.probability import fit_sigmoids
 from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import FoldScores, reduce
-from hpsvm.models.tasks import Setting, Task, accumulate
+from hpsvm.models.tasks import Setting, Task, accumulate, setting_of
 from hpsvm.search.protocol import Ask, Outcome, Search, tell
 from hpsvm.search.space import Point
 from hpsvm.store.results import Partial
 from hpsvm.store.trials import Trials
 from hpsvm.tuning import work
 from hpsvm.tuning.dispatch import Call, Dispatcher, Done, describe
-from hpsvm.tuning.spaces import setting_of
 
 
 @dataclass
@@ -124,20 +123,35 @@ class Coordinator:
 
     def _calls(self, groups: Iterable[Group]) -> Iterator[Call]:
         for group in groups:
-            whole = len(group.tasks) == 1 and bool(group.rows)
-            if not whole:
+            if len(group.tasks) > 1 or not group.rows:
                 # The name covers the cut too, in case another version of hpsvm cuts differently.
                 group.key = hashlib.sha256(repr(group.tasks).encode()).hexdigest()[:24]
-            done = set(self.pending[group.key].done) if group.key in self.pending else set()
-            self.tasks_done += len(done)
-            for number, task in enumerate(group.tasks):
-                if number not in done and not self.trials["failed"][group.rows].any():
-                    function = work.scores if whole else work.sums
-                    yield Call((group, number), function, (self._key, self.problem.spec, task))
+            self.tasks_done += len(self.pending.get(group.key, Partial()).done)
+            yield from self._next_stage(group)
+
+    def _next_stage(self, group: Group) -> Iterator[Call]:
+        """The unfinished tasks of the group's first unfinished stage."""
+        partial = self.pending.get(group.key, Partial())
+        left = [both for both in enumerate(group.tasks) if both[0] not in partial.done]
+        for number, task in left:
+            if task.stage > left[0][1].stage or self.trials["failed"][group.rows].any():
+                return
+            if task.stage:
+                task = family_of(self.problem.spec.model).briefed(task, partial.sums)
+            function = work.sums if group.key else work.scores
+            yield Call((group, number), function, (self._key, self.problem.spec, task))
 
     def _complete(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Done]]:
         """Each group once it is finished or has failed, with its scores or its total."""
-        for done in self.dispatcher.map(self._calls(groups)):
+        sources = deque([self._calls(groups)])
+
+        def draw() -> Call | None:
+            """Second stages go first, to free their sums. There may be more after a None."""
+            while not (call := next(sources[0], None)) and len(sources) > 1:
+                sources.popleft()
+            return call
+
+        for done in self.dispatcher.map(iter(draw, object())):
             group, number = done.tag
             if done.error:
                 self.pending.pop(group.key, None)
@@ -153,7 +167,10 @@ class Coordinator:
             partial.done.add(number)
             partial.seconds += done.seconds
             self.tasks_done += 1
-            if len(partial.done) == len(group.tasks) and not group.tasks[0].outputs:
+            if (count := len(partial.done)) < len(group.tasks):
+                if group.tasks[count].stage > group.tasks[count - 1].stage:
+                    sources.appendleft(self._next_stage(group))
+            elif not group.tasks[0].outputs:
                 del self.pending[group.key]
                 yield group, done._replace(value=partial.sums, seconds=partial.seconds)
 
@@ -181,7 +198,7 @@ class Coordinator:
                 raise RunError(f"the final fit failed: {describe(done.error)}")
             total = done.value
             break
-        return assemble(self.problem, setting.kernel, total)
+        return assemble(self.problem, setting, total)
 
     def held_out(self, point: Point) -> HeldOut:
         """The groups' totals stay pending until the last is there, so that a stop loses none."""

@@ -51,8 +51,11 @@ class Dispatcher:
         self.usage.workers, self._clock = max(self.usage.workers, workers), now
         return workers
 
-    def map(self, calls: Iterable[Call]) -> Iterator[Done]:
-        """Results in the order they finish. Calls are drawn only as workers need them."""
+    def map(self, calls: Iterable[Call | None]) -> Iterator[Done]:
+        """Results in the order they finish. Calls are drawn only as workers need them.
+
+        None stands for no call until another has finished.
+        """
         waiting = iter(calls)
         running: dict[Future[Any], Any] = {}
         # Not a SimpleQueue, which waits for ever if a signal's handler outlasts the timeout.

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from hpsvm.cluster import resources
-from hpsvm.models import family_of
+from hpsvm.models import MODELS, family_of
 from hpsvm.models.limits import need_of, worker_bytes
 from hpsvm.models.problem import Problem, arrange
-from hpsvm.models.tasks import Task
+from hpsvm.models.tasks import Task, setting_of
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Outcome, tell
 from hpsvm.search.space import Point, Value
@@ -20,7 +20,7 @@ from hpsvm.store.trials import Trials
 from hpsvm.tuning.coordinator import enter_round, plan_round
 from hpsvm.tuning.inputs import load_inputs
 from hpsvm.tuning.job import Job
-from hpsvm.tuning.spaces import build_spaces, build_strategy, setting_of
+from hpsvm.tuning.spaces import build_spaces, build_strategy
 from hpsvm.tuning.summary import outline
 from hpsvm.validation.splits import draw_fraction
 
@@ -61,8 +61,8 @@ def _rounds(problem: Problem, strategy: Strategy) -> tuple[list[list[Task]], Tri
 def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
     """Real seconds per planned second, from tasks across the job on a sample of the rows."""
     spec = replace(problem.spec, max_iter=min(problem.spec.max_iter, 10**6), large=problem.large)
-    family = family_of(spec.model)
-    rows = _SAMPLE_ROWS * (3 if problem.large and family.STAGED else 1)
+    family, smo = family_of(spec.model), not MODELS[spec.model].least_squares
+    rows = _SAMPLE_ROWS * (3 if problem.large and smo else 1)
     strata = problem.y if problem.classes else np.zeros(len(problem.y))
     kept = draw_fraction(strata, min(1, rows / len(strata)), 0)
     roles = problem.roles[:, kept]
@@ -70,7 +70,7 @@ def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
         spec, arrange(spec, problem.X[kept], problem.y[kept], problem.weights[kept], roles)
     )
     family.prepare(problem)
-    if family.STAGED and not problem.large:
+    if smo and not problem.large:
         sample.distances()
     measured = planned = 1e-9
     places = (np.arange(_SAMPLE_TASKS) * 0.618 + 0.5) % 1  # Spread out, wherever it stops.

@@ -29,6 +29,8 @@ def _cell(value: object) -> object:
 def _write_trials(path: Path, trials: dict[str, np.ndarray]) -> None:
     names = ("kernel", *PARAMETERS, "score", "status", "seconds", "round", "cause")
     columns = {name: trials[name] for name in names if name in trials}
+    unused = [name for name in PARAMETERS if np.isnan(columns.get(name, 0)).all()]
+    columns = {name: column for name, column in columns.items() if name not in unused}
     columns |= {f"fold_{k}": scores for k, scores in enumerate(trials["fold_scores"].T, 1)}
     with writing(path) as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -40,7 +42,9 @@ def _write_trials(path: Path, trials: dict[str, np.ndarray]) -> None:
 def _obstacles(predictor: Predictor) -> Iterator[str]:
     schema, recipe = predictor.schema, predictor.recipe
     if predictor.model.scheme == "ova":
-        yield "one-vs-all machines (tune with --multiclass ovo)"
+        yield "one-vs-all machines (tune svc, nusvc or lssvc with --multiclass ovo)"
+    if predictor.model.history is not None:
+        yield "a forecast"
     if texts := [title_of(schema, k) for k, names in enumerate(schema.categories) if names]:
         yield f"the one-hot encoding of {listed(texts)} (encode or drop those columns first)"
     if recipe and (recipe.areas or recipe.axes.size):

@@ -17,14 +17,14 @@ from hpsvm.formats.encoding import encoded, indicators, learn_encoding
 from hpsvm.formats.labels import meaning, target_values
 from hpsvm.formats.text import read_words
 from hpsvm.matrix import Matrix, as_dense, packed
-from hpsvm.models import classifies
+from hpsvm.models import FIXED_MODELS, MODELS, classifies
 from hpsvm.models.limits import worker_bytes
 from hpsvm.models.preprocessing import fit_scaling
 from hpsvm.models.problem import Problem, Spec, arrange
 from hpsvm.tuning import labelling
 from hpsvm.tuning.job import Job
 from hpsvm.tuning.samples import Samples, read_samples
-from hpsvm.validation.splits import HELD, TRAIN, make_roles, parse_validation, roles_from_numbers
+from hpsvm.validation.splits import HELD, TRAIN, make_roles, roles_from_numbers
 
 Notice = Callable[[str], None]
 _LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
@@ -83,10 +83,9 @@ def _roles(job: Job, samples: Samples, y: np.ndarray) -> np.ndarray:
     groups = train.columns.get(job.groups or "")
     if job.groups and groups is None:
         groups = np.array(_words(Path(job.groups), samples))
-    validation = parse_validation(job.cv or "5")
     if job.spatial_folds and samples.recipe:
         groups = train.columns["group"]
-    roles = make_roles(validation, y, classifies(job.model), job.seed, groups)
+    roles = make_roles(job.validation, y, classifies(job.model), job.seed, groups)
     if job.spatial_folds:
         from hpsvm.scenes.sampling import buffered
 
@@ -142,6 +141,8 @@ def _lost_classes(
 
 def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Notice) -> TestSet:
     check_magnitude(test.source, test.X)
+    if test.labels is None:  # A series is its own target.
+        return TestSet(test.X, test.X, (), origin)
     if not classes:
         return TestSet(test.X, target_values(test), (), origin)
     return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin)
@@ -160,6 +161,8 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
         colours = tuple(samples.colours.get(label, "") for label in classes)
         schema = replace(schema, classes=classes, class_names=names, class_colours=colours)
         weights = labelling.weights(job.class_weight, y, classes)
+    elif job.model == "forecast":
+        y, weights = np.zeros(len(train.X)), np.ones(len(train.X))
     else:
         y = target_values(train)
         check_magnitude(train.source, y)
@@ -169,7 +172,7 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
     roles = _roles(job, samples, y)
     check_folds(job.chosen_metric, y, roles)
     if schema.classes:
-        folds = len(roles) // parse_validation(job.cv or "5").repeats
+        folds = len(roles) // job.validation.repeats
         labelling.review(schema, np.bincount(y), folds, notice)
     test = None
     if samples.test:
@@ -183,7 +186,12 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
             "the data stay sparse, and are scaled by minmax: standard would magnify rare features"
         )
     scaling = fit_scaling(job.scale, train.X, indicators(schema))
-    spec = Spec(job.model, job.multiclass, job.chosen_metric, tol, job.max_iter)
+    job = job.model_copy(update={"multiclass": "ova"}) if job.model in FIXED_MODELS else job
+    own = {key: value for key in MODELS[job.model].keys if (value := getattr(job, key))}
+    own |= {"units": tuple(scaling.scale.tolist())} if job.model == "forecast" else {}
+    spec = Spec(
+        job.model, job.multiclass, job.chosen_metric, tol, job.max_iter, seed=job.seed, **own
+    )
     problem = Problem(spec, arrange(spec, scaling.apply(train.X), y, weights, roles))
     # The job's own key may choose the solver, but not the machine that it happens to run on.
     if job.memory and worker_bytes(problem) > job.memory:

@@ -20,12 +20,12 @@ from hpsvm.cluster import slurm
 from hpsvm.errors import InputError
 from hpsvm.formats.paths import locate
 from hpsvm.formats.text import read_text
-from hpsvm.models import TUNABLE_MODELS, classifies
+from hpsvm.models import FIXED_MODELS, MODELS, TUNABLE_MODELS, classifies
 from hpsvm.models.problem import DEFAULT_MAX_ITER
 from hpsvm.search import REFINEMENTS, SEARCHES
 from hpsvm.tuning.ranges import TUNABLE, Range, parse_range, parse_span
 from hpsvm.validation.metrics import METRICS
-from hpsvm.validation.splits import parse_validation
+from hpsvm.validation.splits import Validation, parse_validation
 
 _PATHS = (
     *("train", "test", "labels", "test_labels", "train_mask", "folds"),
@@ -44,7 +44,7 @@ def _word(value: Any) -> Any:
 
 
 def _model(value: Any) -> Any:
-    return _word(value).replace("nu_", "nu") if isinstance(value, str) else value
+    return _word(value).replace("_", "-").replace("nu-", "nu") if isinstance(value, str) else value
 
 
 def _text(value: Any) -> Any:
@@ -138,6 +138,8 @@ class SearchKeys(Keys):
         _choose("search", self.search, SEARCHES)
         _choose("refine", self.refine, ["none", *REFINEMENTS])
         suitable = [n for n, m in METRICS.items() if m.for_classes == classifies(self.model)]
+        suitable = [n for n in suitable if n != "evidence"]
+        suitable += ["evidence"] * (self.model in ("lssvc", "lssvr"))
         _choose(f"the metric for {self.model}", self.chosen_metric, suitable)
         self.ranges()
         return self
@@ -145,7 +147,17 @@ class SearchKeys(Keys):
     @property
     def chosen_metric(self) -> str:
         default = "accuracy" if classifies(self.model) else "mse"
+        default = "mae" if self.model == "robust-lssvr" else default
         return _METRIC_SPELLINGS.get(self.metric, self.metric) or default
+
+    def validation_of(self, cv: str) -> Validation:
+        """The evidence needs no folds, and a forecast's follow the times."""
+        given = parse_validation("loo" if self.chosen_metric == "evidence" else cv)
+        if self.model != "forecast" or given.kind == "time":
+            return given
+        if given.kind not in ("kfold", "holdout") or given.repeats > 1:
+            raise InputError(f"cv is {cv!r}, but a forecast needs time:5 or holdout:0.2")
+        return Validation("time", given.folds, fraction=given.fraction or 0.5)
 
     def ranges(self) -> dict[str, Range]:
         spelling = {name.lower(): name for name in TUNABLE}
@@ -215,6 +227,10 @@ class Job(SearchKeys, WorkerKeys):
         Literal["balanced"] | dict[str, float] | None, BeforeValidator(_weights)
     ] = None
     probability: bool = False
+    prototypes: Count | None = None
+    l0: bool = False
+    weighting: Annotated[Literal["myriad", "huber", "hampel", "logistic"] | None, Word] = None
+    horizon: Annotated[int, Field(ge=1, le=100_000)] | None = None
     tol: Positive | None = None
     max_iter: Annotated[int, Field(ge=1, lt=2**62)] = DEFAULT_MAX_ITER
 
@@ -226,7 +242,7 @@ class Job(SearchKeys, WorkerKeys):
 
     @model_validator(mode="after")
     def _check_job(self) -> Self:
-        validation = parse_validation(self.cv or "5")
+        validation = self.validation
         if self.cv and self.folds:
             raise InputError("cv and folds both set the folds; give one of them")
         if self.groups and validation.kind != "group":
@@ -246,9 +262,31 @@ class Job(SearchKeys, WorkerKeys):
             raise InputError("a precomputed kernel needs hpsvm svm-train -t 4, or TuneCV")
         return self
 
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        for model, key in ((model, key) for model, kind in MODELS.items() for key in kind.keys):
+            if getattr(self, key) and key not in MODELS[self.model].keys:
+                raise InputError(f"{key} applies to a model such as {model}, not to {self.model}")
+        if (
+            self.model in FIXED_MODELS
+            and self.multiclass == "ovo"
+            and "multiclass" in self.model_fields_set
+        ):
+            raise InputError("a fixed-size model is always one-vs-all")
+        if self.chosen_metric == "evidence" and (self.cv or self.folds):
+            raise InputError("the evidence takes the place of folds; leave out cv and folds")
+        unsuited = ("labels", "test_labels", "categorical", "train_per_class", "folds")
+        if self.model == "forecast" and (given := [key for key in unsuited if getattr(self, key)]):
+            raise InputError(f"{given[0]} does not apply to a forecast")
+        return self
+
+    @property
+    def validation(self) -> Validation:
+        return self.validation_of(self.cv or "5")
+
     @property
     def spatial_folds(self) -> bool:
-        return parse_validation(self.cv or "5").kind == "spatial"
+        return self.validation.kind == "spatial"
 
     @property
     def chosen_buffer(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpsvm.errors import InputError
 
-TUNABLE = ("C", "gamma", "degree", "coef0", "epsilon", "nu")
+TUNABLE = ("C", "gamma", "degree", "coef0", "epsilon", "nu", "delta", "lag")
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,11 @@ def parse_range(name: str, given: Any) -> Range:
     if isinstance(found, Span):
         values = tuple(2.0**x if found.log else x for x in (found.low, found.low + found.step))
     for value in values if isinstance(values, tuple) else ():
-        if (value <= 0 and name in ("C", "gamma", "degree", "nu")) or (
-            value < 0 and name == "epsilon"
-        ):
+        if (value <= 0 and name not in ("coef0", "epsilon")) or (value < 0 and name == "epsilon"):
             least = "at least 0" if name == "epsilon" else "positive"
             raise InputError(f"{name} must be {least}, not {value:g}")
-        if name == "degree" and (value % 1 or (isinstance(found, Span) and found.log)):
-            raise InputError(f"degree must be whole numbers, not {given!r}")
+        if name in ("degree", "lag") and (value % 1 or (isinstance(found, Span) and found.log)):
+            raise InputError(f"{name} must be whole numbers, not {given!r}")
     if name == "nu" and extent(found)[1] > 1 + 1e-12:
         raise InputError(f"nu must be at most 1, not {extent(found)[1]:g}")
     return found

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hpsvm.errors import InputError
+from hpsvm.models import MODELS
 from hpsvm.search import Strategy
 from hpsvm.search.space import Space, Value
 from hpsvm.store.results import Results, read_results
@@ -18,7 +19,8 @@ _SAME = ("model", "multiclass", "scale", "class_weight", "tol", "max_iter", "sea
 
 
 def _settings(job: Job) -> dict[str, Any]:
-    settings = {key: getattr(job, key) for key in (*_SAME, "chains", "starts", "seed")}
+    keys = (*_SAME, "chains", "starts", "seed", *MODELS[job.model].keys)
+    settings = {key: getattr(job, key) for key in keys}
     return {**settings, "metric": job.chosen_metric}
 
 
@@ -53,7 +55,7 @@ def _changes(results: Results, old: Job, job: Job, inputs: Inputs) -> list[str]:
         return [f"{key} was {was} and is {now}"] if was != now else []
 
     before, now = _settings(old), _settings(job)
-    changes = [text for key in before for text in changed(key, before[key], now[key])]
+    changes = [text for key in before for text in changed(key, before[key], now.get(key))]
     differing = [k for k, value in inputs.fingerprints.items() if results.fingerprints[k] != value]
     if changes or not differing:
         return changes

@@ -14,18 +14,20 @@ from hpsvm.errors import Interrupted, RunError
 from hpsvm.fitted import Predictor
 from hpsvm.matrix import values_per_row
 from hpsvm.models import family_of, prediction
+from hpsvm.models.forecast_family import forecast
 from hpsvm.models.limits import need_of, size_cache
+from hpsvm.models.tasks import setting_of
 from hpsvm.search import Strategy
 from hpsvm.store.claim import Claim, check_not_input
 from hpsvm.store.results import Results, serialise
 from hpsvm.tuning import backends
 from hpsvm.tuning.coordinator import Coordinator
 from hpsvm.tuning.dispatch import Dispatcher
-from hpsvm.tuning.inputs import Inputs, load_inputs
+from hpsvm.tuning.inputs import Inputs, TestSet, load_inputs
 from hpsvm.tuning.job import Job
 from hpsvm.tuning.observer import Observer, Progress
 from hpsvm.tuning.resume import open_results
-from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of, setting_of
+from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of
 from hpsvm.tuning.streaming import prediction_flops, stream
 from hpsvm.tuning.summary import findings, outline, search_warnings
 from hpsvm.validation.assessment import assess_classes, assess_values
@@ -123,7 +125,8 @@ class Run:
             model = self.coordinator.calibrated(model, trials.points[best])
         results.predictor = replace(results.predictor, model=model)
         if not model.converged:
-            self.warnings.append("the final fit did not converge; raise max_iter")
+            cure = "; raise max_iter" if model.weights is None else "; try another weighting"
+            self.warnings.append("the final fit did not converge" + cure)
         self._enter("test")
         if self.seconds["refit"] > _SAVE_SECONDS:
             self._save("running")  # Sending the model to the workers may take a while.
@@ -131,6 +134,9 @@ class Run:
     def _test(self) -> None:
         test, predictor = self.inputs.test, self.results.predictor
         if not test or not predictor:
+            return
+        if predictor.model.history is not None:
+            self._test_forecast(predictor, test)
             return
         binary, values = len(predictor.schema.classes) == 2, np.empty(len(test.y))
         method = "outputs" if binary else "predict"
@@ -145,6 +151,15 @@ class Run:
         else:
             self.test = assess_classes(test.y, values.astype(int), test.classes, names)
         self.test["origin"] = test.origin
+
+    def _test_forecast(self, predictor: Predictor, test: TestSet) -> None:
+        try:
+            values = predictor.scaling.undo(forecast(predictor.model, len(test.y)))
+        except RunError as error:
+            self.warnings.append(str(error))
+            return
+        means = test.y.mean(axis=0)  # R² then compares with each series' own mean.
+        self.test = assess_values(test.y - means, values - means) | {"origin": test.origin}
 
     def _tick(self) -> None:
         self.observer.check()

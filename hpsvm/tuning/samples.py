@@ -12,6 +12,7 @@ from hpsvm.fitted import Recipe, Schema
 from hpsvm.formats import read_rows_like, read_training_rows, with_labels
 from hpsvm.formats.arrays import holds_arrays
 from hpsvm.formats.cells import is_missing
+from hpsvm.formats.encoding import check_series
 from hpsvm.formats.labels import class_numbers
 from hpsvm.formats.paths import locate
 from hpsvm.formats.polygons import holds_polygons
@@ -95,9 +96,22 @@ def _test_rows(job: Job, path: Path, schema: Schema, notice: Notice) -> Dataset 
     return test
 
 
+def _from_series(job: Job, notice: Notice) -> Samples:
+    data = check_series(
+        read_training_rows(job.train, Wishes(job.label, job.drop, labelled=False), notice)
+    )
+    if job.test:
+        test = read_rows_like(job.test, data.schema, notice, labelled=False)
+        return Samples(data, check_series(test), "steps ahead")
+    past = np.arange(len(data.X)) < (job.train_fraction or 1) * len(data.X)
+    return Samples(data.part(past), None if past.all() else data.part(~past), "steps ahead")
+
+
 def _from_rows(job: Job, notice: Notice) -> Samples:
     if given := [key for key in SCENE_KEYS if getattr(job, key) not in (None, [])]:
         raise InputError(f"{given[0]} applies to a scene, but {job.train} holds rows")
+    if job.model == "forecast":
+        return _from_series(job, notice)
     if job.label and job.labels:
         raise InputError("label and labels both give the rows' labels; give one of them")
     aside = [job.groups] if job.groups and not Path(job.groups).is_file() else []
@@ -181,6 +195,8 @@ def _labelled(job: Job, scene: Raster, notice: Notice) -> tuple[Truth, np.ndarra
         raise InputError(f"{job.train} is read as a scene, so it needs --labels FILE")
     if job.drop:
         raise InputError("drop applies to tables; a scene has --exclude-bands")
+    if job.model == "forecast":
+        raise InputError(f"a forecast needs series in columns, but {job.train} is a scene")
     if job.categorical or job.test_labels:
         raise InputError(f"categorical and test_labels apply to rows, but {job.train} is a scene")
     if job.label and not any(holds_polygons(path) for path in (job.labels, job.test) if path):

@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpsvm.errors import InputError
-from hpsvm.fitted import KERNEL_PARAMETERS, Kernel
+from hpsvm.fitted import KERNEL_PARAMETERS
 from hpsvm.matrix import squared_norms
-from hpsvm.models import family_of
+from hpsvm.models import MODELS, family_of
+from hpsvm.models.forecast_family import check_lag
 from hpsvm.models.nu_forms import check_nu, largest_nu
-from hpsvm.models.problem import Problem
+from hpsvm.models.problem import Problem, Spec
 from hpsvm.models.scoring import constant_score
-from hpsvm.models.tasks import Setting
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Options
 from hpsvm.search.space import Axis, Point, Space, Value
 from hpsvm.solvers.kernels import kernel_distances, squared_distances
+from hpsvm.solvers.robust import DELTAS
+from hpsvm.solvers.series import default_lag, windows
 from hpsvm.tuning.job import SearchKeys
 from hpsvm.tuning.ranges import Range, Span, extent
 from hpsvm.validation.metrics import METRICS
@@ -25,7 +27,7 @@ MAX_TRIALS = 1_000_000
 _SAMPLE = 500
 _GRID: dict[str, Range] = {"C": Span(True, -5, 15, 2), "gamma": Span(True, -15, 3, 2)}
 _FIXED: dict[str, Range] = {"degree": (3.0,), "coef0": (0.0,), "epsilon": (0.1,)}
-_OWN_PARAMETERS = {"svr": ("C", "epsilon"), "nusvc": ("nu",), "nusvr": ("C", "nu")}
+_WHOLE_NUMBERS = ("degree", "lag")
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,15 @@ class Scales:
     nu: float  # The largest that is feasible.
 
 
-def measure(problem: Problem) -> Scales:
+def measure(problem: Problem, lag: int = 0) -> Scales:
     def typical(values: np.ndarray) -> float:
         values = values[(values > 0) & np.isfinite(values)]
         # Rounded, so that BLAS's last digits cannot move a range between two machines.
         return round(float(np.log2(np.median(values))), 2) if len(values) else 0.0
 
-    rows = np.unique(np.linspace(0, len(problem.y) - 1, _SAMPLE).astype(int))
-    X, given = problem.X[rows], problem.spec.precomputed
+    inputs = windows(problem.X, lag) if lag else problem.X
+    rows = np.unique(np.linspace(0, inputs.shape[0] - 1, _SAMPLE).astype(int))
+    X, given = inputs[rows], problem.spec.precomputed
     distances = (kernel_distances(X[:, rows]) if given else squared_distances(X))[:, : len(rows)]
     distances[distances <= 1e-12 * distances.max()] = np.inf  # Repeats say nothing of scale.
     target = np.array([1.0 if problem.classes or not np.ptp(problem.y) else problem.y.std()])
@@ -64,7 +67,7 @@ def _default(
     name: str, kernel: str, model: str, search: str, scales: Scales
 ) -> tuple[Range, float]:
     """A parameter's default range, and the base-2 logarithm of its most promising value."""
-    exact = not family_of(model).STAGED  # A large C costs an LS-SVM nothing.
+    exact = MODELS[model].least_squares  # A large C costs an LS-SVM nothing.
     if name == "nu" and model == "nusvc":  # At its limit, the margin has no width of its own.
         top = float(np.ceil(2 * scales.nu - 1.02)) / 2
         return Span(True, top - 6, top, 0.5), top - 1
@@ -82,7 +85,7 @@ def _default(
     elif name == "epsilon" and search != "grid":
         start, below, above = _odd(scales.target - 3), 6, 2
     else:
-        return _FIXED[name], 0.0
+        return _FIXED.get(name, ()), 0.0  # `build_spaces` has set the others.
     if search == "grid":
         return _GRID[name], start
     reach = 6 if search == "auto" and name != "epsilon" else 0  # It goes there only if it pays.
@@ -91,7 +94,7 @@ def _default(
 
 def _axis(name: str, allowed: Range, guess: float, ordered: bool, path: bool) -> Axis:
     if isinstance(allowed, Span):
-        kind = "log" if allowed.log else "integer" if name == "degree" else "linear"
+        kind = "log" if allowed.log else "integer" if name in _WHOLE_NUMBERS else "linear"
         low, high = allowed.low, allowed.high
         start = min(max(guess, low), high) if allowed.log else (low + high) / 2
         return Axis(name, kind, low, high, allowed.step, start, path=path)
@@ -99,18 +102,23 @@ def _axis(name: str, allowed: Range, guess: float, ordered: bool, path: bool) ->
     return Axis(name, "choice", 0, len(choices) - 1, 1, len(choices) // 2, choices, path)
 
 
-def parameters_of(model: str, kernel: str) -> list[str]:
-    return sorted([*_OWN_PARAMETERS.get(model, ("C",)), *KERNEL_PARAMETERS[kernel]])
+def parameters_of(spec: Spec, kernel: str) -> list[str]:
+    own = (n for n in MODELS[spec.model].parameters if n != "delta" or spec.weighting in DELTAS)
+    return sorted([*own, *KERNEL_PARAMETERS[kernel]])
 
 
 def path_parameter(model: str) -> str:
     """The one whose values share a task."""
-    return _OWN_PARAMETERS.get(model, ("C",))[0]
+    return MODELS[model].parameters[0]
 
 
-def _check_applicable(keys: SearchKeys) -> None:
+def _check_applicable(keys: SearchKeys, problem: Problem) -> None:
+    if problem.leave_one_out and not MODELS[keys.model].leave_one_out:
+        raise InputError(f"{keys.model} has no shortcut for leave-one-out; use folds")
+    if "delta" in keys.ranges() and problem.spec.weighting not in DELTAS:
+        raise InputError(f"delta does not apply to {problem.spec.weighting} weights")
     for name in keys.ranges():
-        if not any(name in parameters_of(keys.model, kernel) for kernel in keys.kernel):
+        if not any(name in parameters_of(problem.spec, kernel) for kernel in keys.kernel):
             kernels = " or ".join(keys.kernel)
             raise InputError(f"{name} does not apply to {keys.model} with the {kernels} kernel")
 
@@ -120,14 +128,22 @@ def build_spaces(
 ) -> list[Space]:
     """One space per kernel. `fallback` replaces the defaults of the parameters that it names."""
     ranges, kernels = keys.ranges(), list(dict.fromkeys(keys.kernel))
-    _check_applicable(keys)
-    ranges, scales, spaces = {**(fallback or {}), **ranges}, measure(problem), []
+    _check_applicable(keys, problem)
+    ranges, lag = (
+        {"delta": (DELTAS.get(problem.spec.weighting, 0),), **(fallback or {}), **ranges},
+        0,
+    )
+    if keys.model == "forecast":
+        shortest, longest = extent(ranges.setdefault("lag", (default_lag(problem.X),)))
+        check_lag(problem, int(longest))
+        lag = round(np.sqrt(shortest * longest))
+    scales, spaces = measure(problem, lag), []
     check_nu(problem, extent(ranges.get("nu", (0.0,)))[0])
     ordered = keys.search != "grid" or keys.refine != "none"
     for kernel in kernels:
         axes: list[Axis] = []
         fixed: list[tuple[str, Value]] = [("kernel", kernel)]
-        for name in parameters_of(keys.model, kernel):
+        for name in parameters_of(problem.spec, kernel):
             default, guess = _default(name, kernel, keys.model, keys.search, scales)
             allowed = ranges.get(name, default)
             axis = _axis(name, allowed, guess, ordered, name == path_parameter(keys.model))
@@ -155,20 +171,8 @@ def build_strategy(keys: SearchKeys, problem: Problem, spaces: Sequence[Space]) 
     )
 
 
-def setting_of(point: Point) -> tuple[Setting, float]:
-    """A point as a family wants it: the setting, and C, or without a C its ν."""
-    values = dict(point)
-    number = {name: float(value) for name, value in point if name != "kernel"}.get
-    kernel = Kernel(
-        str(values["kernel"]), number("gamma", 1.0), int(number("degree", 3)), number("coef0", 0.0)
-    )
-    if "C" not in values:
-        return Setting(kernel), number("nu", 0.0)
-    return Setting(kernel, number("epsilon", 0.0), number("nu", 0.0)), number("C", 1.0)
-
-
 def params_of(point: Point) -> dict[str, Value]:
-    return {name: int(value) if name == "degree" else value for name, value in point}
+    return {name: int(value) if name in _WHOLE_NUMBERS else value for name, value in point}
 
 
 def edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]:
@@ -178,7 +182,11 @@ def edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]
         for axis in space.axes if set(space.fixed) <= set(point) else ():
             last = axis.grid()[-1] if on_grid else axis.high
             ends = axis.choices or (axis.value(axis.low), axis.value(last))
-            if axis.name == "degree" or (axis.name == "epsilon" and values["epsilon"] == min(ends)):
+            if (
+                axis.name == "degree"
+                or (axis.name, values[axis.name]) == ("lag", 1)
+                or (axis.name == "epsilon" and values["epsilon"] == min(ends))
+            ):
                 continue  # Short lists and small tubes have natural ends.
             for end, side in ((min(ends), "lower"), (max(ends), "upper")):
                 if values[axis.name] == end and (axis.name, side) != ("nu", "upper"):

@@ -5,12 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from hpsvm.models import MODELS
 from hpsvm.models.nu_forms import largest_nu
 from hpsvm.models.problem import Problem
 from hpsvm.search import Strategy
 from hpsvm.store.trials import FAILED, STATUSES, UNCONVERGED, Trials
 from hpsvm.tuning.job import Job
 from hpsvm.tuning.spaces import edges, params_of
+
+
+def _cv(job: Job) -> str:
+    if job.chosen_metric == "evidence":
+        return "none"
+    given = (job.cv or "5").strip().lower()
+    return f"time:{given}" if job.model == "forecast" and given.isdecimal() else given
 
 
 def outline(job: Job, problem: Problem) -> dict[str, Any]:
@@ -23,7 +31,7 @@ def outline(job: Job, problem: Problem) -> dict[str, Any]:
         "scale": job.scale,
         "search": job.search,
         "refine": job.refine,
-        "cv": f"{folds} given" if job.folds else (job.cv or "5").strip().lower(),
+        "cv": f"{folds} given" if job.folds else _cv(job),
         "metric": job.chosen_metric,
         "seed": job.seed,
         "probability": job.probability,
@@ -44,7 +52,7 @@ def findings(model: str, trials: Trials, searching: bool) -> dict[str, Any]:
             spread=float(scores.std()) if len(scores) > 1 else None,
             trial=int(np.searchsorted(started, row)),
         )
-        if model.startswith("ls"):
+        if MODELS[model].least_squares:
             gaussian = best["params"]["kernel"] == "rbf"
             sig2 = 1 / (2 * best["params"]["gamma"]) if gaussian else None
             best["lssvmlab"] = {"gam": best["params"]["C"], "sig2": sig2}
@@ -65,7 +73,9 @@ def search_warnings(
             f"epsilon ({trials['epsilon'][best]:g}) exceeds the target's standard deviation "
             f"({problem.y.std():.2g}); set a smaller one with --param"
         )
-    elif costs[best] >= constant - 0.01 * (constant if trials.sign > 0 else 1 + constant):
+    elif constant < np.inf and costs[best] >= constant - 0.01 * (
+        constant if trials.sign > 0 else 1 + constant
+    ):
         yield f"the best score is hardly better than a constant answer's ({abs(constant):.4g})"
     yield from edges(strategy.spaces, trials.points[best], strategy.search == "grid")
     if strategy.search == "auto" and len(trials) >= (strategy.budget or np.inf):

@@ -16,7 +16,7 @@ from hpsvm.formats.labels import target_values
 from hpsvm.formats.libsvm_model import LARGEST_LABEL, ModelFile, write_model
 from hpsvm.formats.tables import check_size
 from hpsvm.matrix import Matrix, as_dense
-from hpsvm.models import NU_MODELS, classifies, family_of
+from hpsvm.models import MODELS, classifies, family_of
 from hpsvm.models.held_out import CALIBRATION_FOLDS, HeldOut, dealt_roles
 from hpsvm.models.limits import MAX_CLASSES, check_classes, need_of, size_cache
 from hpsvm.models.nu_forms import check_nu
@@ -109,7 +109,7 @@ def _roles(training: Training, y: np.ndarray) -> np.ndarray | None:
     folds = training.folds or CALIBRATION_FOLDS * training.probability
     if folds and len(y) < 2:
         raise InputError(f"{training.source} has only one row, so it cannot be cross-validated")
-    if folds >= len(y) and training.model not in NU_MODELS:
+    if folds >= len(y) and MODELS[training.model].leave_one_out:
         return np.full((1, len(y)), TRAIN | HELD, np.int8)
     strata = y if classifies(training.model) else np.zeros(len(y))
     return dealt_roles(strata, folds, 0) if folds else None
@@ -119,8 +119,7 @@ def _point(training: Training, data: Dataset) -> Point:
     largest_index = max(data.schema.count + data.schema.first_index - 1, 1)
     values = {name: getattr(training, name) for name in ("kernel", "degree", "coef0")}
     values["gamma"] = training.gamma or 1 / largest_index
-    own = {"svc": ["C"], "svr": ["C", "epsilon"], "nusvr": ["C", "nu"], "one_class": ["C", "nu"]}
-    values |= {name: getattr(training, name) for name in own.get(training.model, ["nu"])}
+    values |= {name: getattr(training, name) for name in MODELS[training.model].parameters}
     return tuple(sorted(values.items()))
 
 

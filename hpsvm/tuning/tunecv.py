@@ -18,9 +18,9 @@ from hpsvm.cluster import resources
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.threads import ThreadExecutor
 from hpsvm.errors import InputError, RunError
+from hpsvm.estimators.base import Machines
 from hpsvm.matrix import Matrix
 from hpsvm.models import TUNABLE_MODELS, family_of
-from hpsvm.models.estimator_base import Machines
 from hpsvm.models.limits import need_of
 from hpsvm.models.problem import Problem, arrange
 from hpsvm.search import Strategy
@@ -30,16 +30,17 @@ from hpsvm.tuning.coordinator import Coordinator
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.inputs import check_folds, check_magnitude
 from hpsvm.tuning.job import SearchKeys, validated
-from hpsvm.tuning.ranges import TUNABLE, Range
+from hpsvm.tuning.ranges import Range
 from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of, path_parameter
 from hpsvm.tuning.summary import search_warnings
 from hpsvm.validation.metrics import METRICS
-from hpsvm.validation.splits import make_roles, parse_validation, roles_of
+from hpsvm.validation.splits import make_roles, roles_of
 
 _SCORERS = {
     "neg_mean_squared_error": "mse",
     "neg_mean_absolute_error": "mae",
     "neg_max_error": "max_error",
+    "neg_median_absolute_error": "median_ae",
 }
 
 
@@ -123,19 +124,17 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 raise InputError("a precomputed kernel cannot be compared with other kernels")
         return found
 
-    def _roles(self, X: Matrix, y: np.ndarray, groups: Any, seed: int) -> np.ndarray:
+    def _roles(self, X: Matrix, y: np.ndarray, groups: Any, keys: SearchKeys) -> np.ndarray:
         cv = "loo" if isinstance(self.cv, LeaveOneOut) else self.cv
+        if keys.chosen_metric == "evidence" or (keys.model == "forecast" and isinstance(cv, int)):
+            cv = str(cv)
         if isinstance(cv, str):
-            return make_roles(parse_validation(cv), y, is_classifier(self), seed, groups)
+            return make_roles(keys.validation_of(cv), y, is_classifier(self), keys.seed, groups)
         return roles_of(check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups), len(y))
 
     def _strategy(self, estimator: Machines, keys: list[SearchKeys], problem: Problem) -> Strategy:
-        kept = estimator.get_params() | {
-            "gamma": estimator._gamma(problem.X, np.ones(len(problem.y)))
-        }
-        kept |= {"nu": estimator._nu(problem)} if "nu" in kept else {}
-        names = (kept.keys() & set(TUNABLE)) - self._always_tuned()
-        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in names}
+        kept, tuned = estimator._settled(problem), self._always_tuned()
+        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in kept.keys() - tuned}
         spaces = [space for each in keys for space in build_spaces(each, problem, fallback)]
         return build_strategy(keys[0], problem, spaces)
 
@@ -153,10 +152,14 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         problem.spec = replace(problem.spec, cache=min(problem.spec.cache, memory // (2 * threads)))
         return ThreadExecutor(threads)
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        if type(self.estimator).__name__.startswith("Bayesian"):
+            raise InputError(
+                "a Bayesian estimator tunes itself; or use scoring='evidence' with LSSVR"
+            )
         if not isinstance(self.estimator, Machines) or self.estimator._model not in TUNABLE_MODELS:
             raise InputError(
-                f"TuneCV tunes hpsvm's classifiers and regressors, not {type(self.estimator)}; "
+                f"TuneCV tunes hpsvm's classifiers, regressors and forecaster, not {type(self.estimator)}; "
                 "in a Pipeline, make TuneCV the last step"
             )
         estimator = clone(self.estimator)
@@ -167,7 +170,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         check_magnitude("X", X)
         y, weights = estimator._encode(y, np.ones(len(y)))
         roles, spec = (
-            self._roles(X, y, groups, keys[0].seed),
+            self._roles(X, y, groups, keys[0]),
             estimator._spec(keys[0].chosen_metric),
         )
         check_folds(spec.metric, y, roles)
@@ -233,6 +236,11 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     def classes_(self) -> Any:
         return self._best().classes_
 
+    @available_if(lambda self: hasattr(self.estimator, "forecast"))
+    def forecast(self, steps: int, history: Any = None) -> Any:
+        return self._best().forecast(steps, history)
+
+    @available_if(lambda self: not hasattr(self.estimator, "forecast"))
     def predict(self, X: Any) -> Any:
         return self._best().predict(X)
 
@@ -246,7 +254,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """By `scoring` if it was given; otherwise the estimator's own accuracy or R²."""
-        if not self.scoring:
+        if self.scoring in (None, "", "evidence"):
             return float(self._best().score(X, y))
         name = self._keys(self._best())[0].chosen_metric
         if name == "kappa":

@@ -47,7 +47,7 @@ def taken_apart(model: Model, scaling: Scaling) -> tuple[dict[str, np.ndarray], 
     arrays = {name: getattr(model, name) for name in _MODEL_ARRAYS}
     arrays |= {name: getattr(scaling, name) for name in _SCALING_ARRAYS}
     shares = {name: array for name, array in arrays.items() if array is not None}
-    bare: dict[str, Any] = dict.fromkeys([*_MODEL_ARRAYS, "vectors", "log"])
+    bare: dict[str, Any] = dict.fromkeys([*_MODEL_ARRAYS, "vectors", "log", "weights"])
     outline = replace(model, **bare), Scaling(scaling.method, np.empty(0), np.empty(0))
     return shares | packed("vectors", model.vectors), *outline
 

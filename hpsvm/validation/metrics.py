@@ -66,7 +66,8 @@ def roc_area(positives: np.ndarray, negatives: np.ndarray) -> tuple[float, float
 class Metric:
     """`reads` names the function's argument: confusion "counts" or "errors" (models, rows).
 
-    The ROC area reads "margins", whose meaning depends on the multiclass scheme.
+    The ROC area reads "margins", whose meaning depends on the multiclass scheme. The
+    evidence reads the "fit" on all rows, and an LS-SVM computes it itself.
     """
 
     reads: str
@@ -74,12 +75,12 @@ class Metric:
 
     @property
     def for_classes(self) -> bool:
-        return self.reads != "errors"
+        return self.reads in ("counts", "margins")
 
     @property
     def sign(self) -> int:
         """Multiplying a score by this gives a cost, for which lower is better."""
-        return -1 if self.for_classes else 1
+        return 1 if self.reads == "errors" else -1
 
 
 METRICS = {
@@ -91,4 +92,6 @@ METRICS = {
     "mse": Metric("errors", lambda errors: (errors**2).mean(1)),
     "mae": Metric("errors", lambda errors: abs(errors).mean(1)),
     "max_error": Metric("errors", lambda errors: abs(errors).max(1)),
+    "median_ae": Metric("errors", lambda errors: np.median(abs(errors), axis=1)),
+    "evidence": Metric("fit"),
 }

@@ -20,26 +20,28 @@ MAX_FOLDS = 1000
 
 @dataclass(frozen=True)
 class Validation:
-    kind: str  # "kfold", "group", "spatial", "holdout" or "loo"
+    kind: str  # "kfold", "group", "spatial", "time", "holdout" or "loo"
     folds: int = 1
     repeats: int = 1
     fraction: float = 0.0
 
 
 def parse_validation(text: str) -> Validation:
-    """Read 5, 5x3 (three repeats), group:5, spatial:5, holdout:0.2 or loo."""
+    """Read 5, 5x3 (three repeats), group:5, spatial:5, time:5, holdout:0.2 or loo."""
     text = text.strip().lower()
     if text == "loo":
         return Validation("loo")
     if found := re.fullmatch(r"holdout(?::(0?\.\d*[1-9]\d*))?", text):
         return Validation("holdout", fraction=float(found[1] or 0.2))
+    if (found := re.fullmatch(r"time:([1-9]\d*)", text)) and int(found[1]) <= MAX_FOLDS:
+        return Validation("time", int(found[1]), fraction=0.5)
     if found := re.fullmatch(r"(?:(group|spatial):)?(\d+)(?:x([1-9]\d*))?", text):
         folds, repeats = int(found[2]), int(found[3] or 1)
         if folds >= 2 and folds * repeats <= MAX_FOLDS:
             return Validation(found[1] or "kfold", folds, repeats)
     raise InputError(
         f"cv is {text!r}: use a number of folds from 2 to {MAX_FOLDS}, "
-        "5x3 (repeated), group:5, spatial:5, holdout:0.2 or loo"
+        "5x3 (repeated), group:5, spatial:5, time:5, holdout:0.2 or loo"
     )
 
 
@@ -55,6 +57,9 @@ def make_roles(
     if validation.kind == "holdout":
         train = draw_fraction(y if stratify else np.zeros(n), 1 - validation.fraction, seed)
         return roles_of([(np.flatnonzero(train), np.flatnonzero(~train))], n)
+    if validation.kind == "time":  # Blocks at the end, each trained on all that came before it.
+        blocks = np.array_split(np.arange(n - round(validation.fraction * n), n), folds)
+        return roles_of([(np.arange(held.min(initial=n)), held) for held in blocks], n)
     if folds > n:
         raise InputError(f"cv asks for {folds} folds, but there are only {n} training rows")
 

@@ -16,45 +16,51 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from hpsvm.cluster.resources import memory_limit
 from hpsvm.errors import InputError
-from hpsvm.fitted import KERNEL_PARAMETERS, Kernel, Model
+from hpsvm.fitted import KERNEL_PARAMETERS, Model
 from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
-from hpsvm.models import family_of, held_out, prediction
+from hpsvm.models import FIXED_MODELS, MODELS, family_of, held_out, prediction
 from hpsvm.models.assembly import assemble
 from hpsvm.models.limits import check_classes, need_of
 from hpsvm.models.nu_forms import check_nu, largest_nu
 from hpsvm.models.preprocessing import check_kernel_matrix, class_weights
 from hpsvm.models.probability import fit_sigmoids
 from hpsvm.models.problem import DEFAULT_MAX_ITER, Problem, Spec, arrange
-from hpsvm.models.tasks import Setting, Sums, Task, accumulate
+from hpsvm.models.tasks import Sums, Task, accumulate, setting_of
+from hpsvm.solvers.robust import WEIGHTINGS
 
-_POSITIVE = Interval(Real, 0, None, closed="neither")
+POSITIVE = Interval(Real, 0, None, closed="neither")
+_COUNT = Interval(Integral, 1, None, closed="left")
 
 
 def _total(problem: Problem, tasks: list[Task]) -> Sums:
     total: Sums = {}
+    family = family_of(problem.spec.model)
     for task in tasks:
-        accumulate(total, family_of(problem.spec.model).run(problem, task))
+        accumulate(total, family.run(problem, family.briefed(task, total) if task.stage else task))
     return total
 
 
 class Machines(BaseEstimator):
     _model: ClassVar[str]
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "C": [_POSITIVE],
+        "C": [POSITIVE],
         "kernel": [StrOptions(set(KERNEL_PARAMETERS))],
-        "gamma": [StrOptions({"scale", "auto"}), _POSITIVE],
-        "degree": [Interval(Integral, 1, None, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), POSITIVE],
+        "degree": [_COUNT],
         "coef0": [Interval(Real, None, None, closed="neither")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
         "nu": [Interval(Real, 0, 1, closed="right")],
         "probability": ["boolean"],
+        "l0": ["boolean"],
+        "prototypes": [_COUNT, None],
+        "weighting": [StrOptions(set(WEIGHTINGS))],
+        "delta": [POSITIVE, None],
+        "lag": [_COUNT, StrOptions({"auto"})],
+        "horizon": [_COUNT],
         "random_state": [Interval(Integral, 0, None, closed="left"), None],
-        "tol": [_POSITIVE],
-        "cache_size": [_POSITIVE],
-        "max_iter": [
-            Interval(Integral, 1, None, closed="left"),
-            Options(Integral, {-1}),
-        ],
+        "tol": [POSITIVE],
+        "cache_size": [POSITIVE],
+        "max_iter": [_COUNT, Options(Integral, {-1})],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "multiclass": [StrOptions({"ovo", "ova"})],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
@@ -77,6 +83,8 @@ class Machines(BaseEstimator):
             DEFAULT_MAX_ITER if max_iter == -1 else max_iter,
             cache=int(given.get("cache_size", 0) * 2**20),
             precomputed=self.kernel == "precomputed",
+            seed=given.get("random_state"),
+            **{key: given[key] for key in MODELS[self._model].keys},
         )
 
     def _gamma(self, X: Matrix, weights: np.ndarray) -> float:
@@ -91,10 +99,13 @@ class Machines(BaseEstimator):
         variance = np.average(squares, weights=weights)
         return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
-    def _nu(self, problem: Problem) -> float:
-        if (given := getattr(self, "nu", 0)) != "auto":
-            return float(given)
-        return 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
+    def _settled(self, problem: Problem) -> dict[str, float]:
+        """The parameters that a search can vary, as numbers."""
+        given = self.get_params() | {"gamma": self._gamma(problem.X, np.ones(len(problem.y)))}
+        if given.get("nu") == "auto":
+            given["nu"] = 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
+        names = (*MODELS[self._model].parameters, "gamma", "degree", "coef0")
+        return {name: given.get(name, 1.0) for name in names}
 
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Targets as the families want them, and each row's factor on C."""
@@ -106,6 +117,10 @@ class Machines(BaseEstimator):
         valid = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr", **checks)
         X, *rest = valid if isinstance(valid, tuple) else [valid]
         if self.kernel == "precomputed":
+            if self._model in FIXED_MODELS:
+                raise InputError(
+                    "a fixed-size model forms its own kernel, so none can be precomputed"
+                )
             check_kernel_matrix(X := as_dense(X))
         return (in_best_form(X), *rest) if rest else in_best_form(X)
 
@@ -124,7 +139,6 @@ class Machines(BaseEstimator):
             return X[np.ix_(rows, rows)] if spec.precomputed else X[rows]
 
         X, given = among(X, kept), given[kept]
-        kernel = Kernel(self.kernel, self._gamma(X, given), int(self.degree), float(self.coef0))
         y, weights = self._encode(y[kept], given)
 
         # Repeated rows become one weighted row, so that weights and repeats give the same model
@@ -138,7 +152,9 @@ class Machines(BaseEstimator):
         if getattr(self, "probability", False):
             roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self.random_state)
         problem = Problem(spec, arrange(spec, among(X, first), y[first], totals, roles))
-        model = self._solve(problem, kernel)
+        model = self._solve(problem, gamma=self._gamma(X, given))
+        if self._model in FIXED_MODELS:
+            return self._adopt(replace(model, rows=kept[first[model.rows]]))
 
         # Each repeat gets back its share of the coefficients.
         vector = np.full(len(first), -1)
@@ -153,16 +169,17 @@ class Machines(BaseEstimator):
             replace(model, vectors=model.vectors[places], rows=kept[rows], counts=counts, coef=coef)
         )
 
-    def _solve(self, problem: Problem, kernel: Kernel) -> Model:
+    def _solve(self, problem: Problem, **given: float) -> Model:
         """The model, calibrated if the problem has folds."""
         need_of(problem).check(memory_limit())
-        check_nu(problem, nu := self._nu(problem))
-        setting, C = Setting(kernel, getattr(self, "epsilon", 0.0), nu), getattr(self, "C", nu)
-        task = Task(setting, (float(C),), (), range(len(problem.machines)), 0.0)
-        model = assemble(problem, kernel, _total(problem, [task]))
+        values = self._settled(problem) | given
+        check_nu(problem, values.get("nu", 0))
+        setting, C = setting_of([("kernel", self.kernel), *values.items()])
+        task = Task(setting, (C,), (), range(len(problem.machines)), 0.0)
+        model = assemble(problem, setting, _total(problem, [task]))
         if not len(problem.roles):
             return model
-        groups = held_out.plan_outputs(problem, setting, float(C))
+        groups = held_out.plan_outputs(problem, setting, C)
         held = held_out.gather(problem, [(tasks[0], _total(problem, tasks)) for tasks in groups])
         return replace(model, sigmoids=fit_sigmoids(problem, held))
 

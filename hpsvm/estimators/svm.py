@@ -1,4 +1,4 @@
-"""The scikit-learn estimators. They scale nothing by themselves."""
+"""The estimators that have LIBSVM's five forms."""
 
 from typing import Any, ClassVar, Self
 
@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import StrOptions
 
+from hpsvm.estimators.base import Classifier, Machines, Regressor
 from hpsvm.models import prediction
-from hpsvm.models.estimator_base import Classifier, Machines, Regressor
 
 
 class SVC(Classifier):
@@ -162,48 +162,3 @@ class OneClassSVM(OutlierMixin, Machines):
 
     def predict(self, X: Any) -> np.ndarray:
         return np.where(self.decision_function(X) > 0, 1, -1)
-
-
-class LSSVC(Classifier):
-    """The least-squares classifier: `LSSVR` on targets of ±1, one-vs-one or one-vs-all."""
-
-    _model = "lssvc"
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        class_weight: Any = None,
-        multiclass: str = "ovo",
-        decision_function_shape: str = "ovr",
-        probability: bool = False,
-        random_state: int | None = 0,
-    ) -> None:
-        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
-        self.class_weight, self.multiclass = class_weight, multiclass
-        self.decision_function_shape = decision_function_shape
-        self.probability, self.random_state = probability, random_state
-
-
-class LSSVR(Regressor):
-    """Least-squares regression: (K + diag(1/(C·weights)))·alpha + b = y with Σalpha = 0.
-
-    LS-SVMlab's `gam` is C, and its `sig2` is 1/(2·gamma).
-    """
-
-    _model = "lssvr"
-
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-    ) -> None:
-        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0

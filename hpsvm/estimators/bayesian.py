@@ -1,0 +1,183 @@
+"""LS-SVMs that choose their parameters by the evidence, and know how sure they are."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hpsvm.cluster.resources import memory_limit
+from hpsvm.errors import InputError
+from hpsvm.estimators.base import POSITIVE, Machines
+from hpsvm.fitted import Kernel, Model
+from hpsvm.models import prediction
+from hpsvm.models.error_bars import Posterior
+from hpsvm.models.limits import check_classes, posterior_need
+from hpsvm.solvers import least_squares
+from hpsvm.solvers.evidence import Spectrum, per_input_cost
+from hpsvm.solvers.kernels import gram
+
+_OCTAVES = np.arange(-10.0, 15.0, 1.5)  # Of gamma, about one over the data's total variance.
+
+
+class _Bayesian(BaseEstimator):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Machines._parameter_constraints,
+        "C": [POSITIVE, StrOptions({"evidence"})],
+        "gamma": [POSITIVE, StrOptions({"evidence", "per_input"})],
+        "kernel": [StrOptions({"rbf", "linear", "poly"})],
+        "prior": [Interval(Real, 0, 1, closed="neither")],
+    }
+
+    def _level2(self, spectrum: Spectrum) -> tuple[float, bool]:
+        return spectrum.best_C() if self.C == "evidence" else (float(self.C), True)
+
+    def _level3(self, X: np.ndarray, y: np.ndarray, kernel: Kernel) -> float:
+        """The best gamma among those for which level 2 has a minimum, if there are any."""
+        from scipy.optimize import minimize_scalar
+
+        unit, found = 1 / (X.var(axis=0).sum() or 1), {}
+
+        def cost(octave: float) -> float:
+            spectrum = Spectrum.of(gram(replace(kernel, gamma=unit * 2**octave), X, X), y)
+            C, settled = self._level2(spectrum)
+            found[octave] = not settled, min(spectrum.level3(C), 1e12)
+            return float(found[octave][1] + 1e6 * (not settled))
+
+        start = min(_OCTAVES if kernel.name == "rbf" else _OCTAVES[:10], key=cost)
+        minimize_scalar(cost, bounds=(start - 1.5, start + 1.5), options={"xatol": 0.01})
+        return float(unit * 2 ** min(found, key=found.__getitem__))
+
+    def _per_input(self, X: np.ndarray, y: np.ndarray, gamma: float) -> tuple[float, np.ndarray]:
+        """C and the gammas, from those of one shared width."""
+        from scipy.optimize import minimize
+
+        C = self._level2(Spectrum.of(gram(Kernel("rbf", gamma), X, X), y))[0]
+        # Each input starts with the same weight, whatever its unit.
+        variances = np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 1.0)
+        gammas = np.log(gamma * variances.mean() / variances)
+        limits = (-10.0, 18.0) if self.C == "evidence" else (np.log(C), np.log(C))
+        bounds = [limits, *((each - 20, each + 10) for each in gammas)]
+        start = np.r_[np.clip(np.log(C), *limits), gammas]
+        best = np.exp(minimize(per_input_cost(X, y), start, jac=True, bounds=bounds).x)
+        return float(best[0]), best[1:]
+
+    def _fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        posterior_need(len(y)).check(memory_limit())
+        kernel = Kernel(self.kernel, 1.0, int(self.degree), float(self.coef0))
+        self._stretch = np.ones(X.shape[1])
+        if self.gamma == "per_input" and self.kernel != "rbf":
+            raise InputError(f"one width per input needs the rbf kernel, not {self.kernel}")
+        if self.kernel != "linear":
+            gamma = self._level3(X, y, kernel) if isinstance(self.gamma, str) else float(self.gamma)
+            kernel = replace(kernel, gamma=gamma)
+        self.gamma_, self.C_ = kernel.gamma, None
+        if self.gamma == "per_input":
+            self.C_, self.gamma_ = self._per_input(X, y, kernel.gamma)
+            self.relevance_ = self.gamma_ * X.var(axis=0)
+            self.ranking_ = 1 + np.argsort(np.argsort(-self.relevance_, kind="stable"))
+            kernel, self._stretch = Kernel("rbf", 1.0), np.sqrt(self.gamma_)
+        self._origin = X.mean(axis=0) * (self.kernel != "poly")  # It changes only the rounding.
+        vectors, N = (X - self._origin) * self._stretch, len(y)
+        spectrum = Spectrum.of(K := gram(kernel, vectors, vectors), y)
+        self.C_ = C = self.C_ or self._level2(spectrum)[0]
+        self.level1_, self.level2_, self.level3_ = (
+            spectrum.level1(C),
+            spectrum.level2(C),
+            spectrum.level3(C),
+        )
+        alpha, bias = least_squares.solve(K, y[:, None], np.ones(N), np.array([C]))
+        model = Model(
+            kernel, "regression", vectors, np.arange(N), np.array([N]), alpha[0].T, bias[0]
+        )
+        self._posterior = Posterior(model, C)
+        return self
+
+    def _outputs(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The rows as the model takes them, and its outputs."""
+        check_is_fitted(self, "level1_")
+        X = (validate_data(self, X, dtype=np.float64, reset=False) - self._origin) * self._stretch
+        return X, prediction.predict(self._posterior.model, X)
+
+
+class BayesianLSSVR(RegressorMixin, _Bayesian):
+    """`LSSVR` with error bars. "evidence" finds C at level 2, and gamma at level 3.
+
+    gamma="per_input" gives each input an RBF width of its own; `relevance_` is then each one's
+    gamma times its variance, and `ranking_` is 1 for the most relevant.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float | str = "evidence",
+        kernel: str = "rbf",
+        gamma: float | str = "evidence",
+        degree: int = 3,
+        coef0: float = 0.0,
+    ) -> None:
+        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
+        return self._fit(X, np.asarray(y, np.float64))
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """With `return_std`, also the standard deviation of a new observation, noise included."""
+        X, outputs = self._outputs(X)
+        return (outputs, self._posterior.deviation(X)) if return_std else outputs
+
+
+class BayesianLSSVC(ClassifierMixin, _Bayesian):
+    """`BayesianLSSVR` on two classes, with their posterior. `prior` is that of the second class."""
+
+    def __init__(
+        self,
+        *,
+        C: float | str = "evidence",
+        kernel: str = "rbf",
+        gamma: float | str = "evidence",
+        degree: int = 3,
+        coef0: float = 0.0,
+        prior: float = 0.5,
+    ) -> None:
+        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
+        self.prior = prior
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        if type_of_target(y) != "binary":
+            raise InputError("Only binary classification is supported; use OneVsRestClassifier")
+        self.classes_, self._second = np.unique(y, return_inverse=True)
+        check_classes(len(self.classes_))
+        return self._fit(X, 2.0 * self._second - 1)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The posterior's log-odds for the second class."""
+        (X, outputs), posterior, logs = self._outputs(X), self._posterior, []
+        for label in (0, 1):
+            members, side = self._second == label, (posterior.outputs > 0) == label
+            mean = posterior.outputs[side if side.any() else members].mean()
+            variance = posterior.variance(X, members)
+            logs.append(-((outputs - mean) ** 2 / variance + np.log(variance)) / 2)
+        return np.asarray(logs[1] - logs[0] + np.log(self.prior / (1 - self.prior)))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.asarray(expit(np.outer(self.decision_function(X), [-1, 1])))
+
+    def predict(self, X: Any) -> np.ndarray:
+        second = self.decision_function(X) > 0
+        return np.asarray(self.classes_[second.astype(int)])

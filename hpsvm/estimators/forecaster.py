@@ -1,0 +1,86 @@
+"""Forecasting time series."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import check_scalar
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hpsvm.errors import InputError
+from hpsvm.estimators.base import Machines
+from hpsvm.fitted import KERNEL_PARAMETERS, Model
+from hpsvm.models.forecast_family import check_lag, forecast
+from hpsvm.models.problem import Problem, arrange
+from hpsvm.solvers.series import default_lag, windows
+
+
+class Forecaster(Machines):
+    """One `LSSVR` for each series, on the last `lag` values of all of them, fed its own output.
+
+    lag="auto" follows the autocorrelation. `horizon` is how many steps ahead `TuneCV` scores.
+    """
+
+    _model = "forecast"
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Machines._parameter_constraints,
+        "kernel": [StrOptions(set(KERNEL_PARAMETERS) - {"precomputed"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        lag: int | str = "auto",
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        horizon: int = 1,
+    ) -> None:
+        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
+        self.lag, self.horizon = lag, horizon
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
+        return tags
+
+    def _series(self, X: Any, **checks: Any) -> np.ndarray:
+        X = X if hasattr(X, "ndim") else np.asarray(X)
+        X = np.asarray(X)[:, None] if X.ndim == 1 else X
+        return np.asarray(validate_data(self, X, dtype=np.float64, **checks))
+
+    def _training_data(self, X: Any, y: Any, **checks: Any) -> Any:
+        self._validate_params()
+        self._flat = np.asarray(X).ndim == 1
+        series = self._series(X, ensure_min_samples=3)
+        return series, np.zeros(len(series))
+
+    def _settled(self, problem: Problem) -> dict[str, float]:
+        lag = default_lag(problem.X) if self.lag == "auto" else int(self.lag)
+        check_lag(problem, lag)
+        inputs = windows(problem.X, lag)
+        return super()._settled(problem) | {
+            "lag": lag,
+            "gamma": self._gamma(inputs, np.ones(len(inputs))),
+        }
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+        """X is (times,) or (times, series), oldest first and evenly spaced."""
+        (series, y), spec = self._training_data(X, y), self._spec()
+        return self._adopt(self._solve(Problem(spec, arrange(spec, series, y, np.ones(len(y))))))
+
+    def _adopt(self, model: Model) -> Self:
+        self.lag_ = int(model.rows[0])
+        return super()._adopt(model)
+
+    def forecast(self, steps: int, history: Any = None) -> np.ndarray:
+        """The values that follow `history`, or else the training series, shaped as that was."""
+        check_is_fitted(self, "support_")
+        check_scalar(steps, "steps", Integral, min_val=1)
+        if history is not None and len(history := self._series(history, reset=False)) < self.lag_:
+            raise InputError(f"history has {len(history)} times, but the lag is {self.lag_}")
+        values = forecast(self._fitted, steps, history)
+        return values[:, 0] if self._flat else values

@@ -1,0 +1,92 @@
+"""The exact LS-SVMs."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from hpsvm.estimators.base import Classifier, Regressor
+from hpsvm.fitted import Model
+from hpsvm.models.problem import Problem, arrange
+from hpsvm.solvers import robust
+
+
+class LSSVC(Classifier):
+    """The least-squares classifier: `LSSVR` on targets of ±1, one-vs-one or one-vs-all."""
+
+    _model = "lssvc"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        class_weight: Any = None,
+        multiclass: str = "ovo",
+        decision_function_shape: str = "ovr",
+        probability: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
+        self.class_weight, self.multiclass = class_weight, multiclass
+        self.decision_function_shape = decision_function_shape
+        self.probability, self.random_state = probability, random_state
+
+
+class LSSVR(Regressor):
+    """Least-squares regression: (K + diag(1/(C·weights)))·alpha + b = y with Σalpha = 0.
+
+    LS-SVMlab's `gam` is C, and its `sig2` is 1/(2·gamma).
+    """
+
+    _model = "lssvr"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+    ) -> None:
+        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
+
+
+class RobustLSSVR(Regressor):
+    """`LSSVR`, refitted with weights that fall as a row's residual grows.
+
+    `weighting` is "myriad", "huber", "hampel" or "logistic". The first two have a constant `delta`,
+    in standard deviations of the noise. Rows with small `weights_` were taken for outliers.
+    """
+
+    _model = "robust-lssvr"
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        weighting: str = "myriad",
+        delta: float | None = None,
+    ) -> None:
+        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
+        self.weighting, self.delta = weighting, delta
+
+    def _settled(self, problem: Problem) -> dict[str, float]:
+        delta = self.delta or robust.DELTAS.get(self.weighting, 0.0)
+        return super()._settled(problem) | {"delta": delta}
+
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """It finds the rows' weights itself."""
+        (X, y), spec = self._training_data(X, y), self._spec()
+        return self._adopt(self._solve(Problem(spec, arrange(spec, X, y, np.ones(len(y))))))
+
+    def _adopt(self, model: Model) -> Self:
+        self.weights_ = model.weights
+        return super()._adopt(model)

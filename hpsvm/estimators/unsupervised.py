@@ -1,0 +1,181 @@
+"""Kernel PCA with pre-images, and spectral clustering that can label new rows."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import linalg
+from scipy.special import softmax
+from sklearn import cluster, decomposition
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.metrics import euclidean_distances
+from sklearn.utils import gen_batches
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from hpsvm.cluster.resources import memory_limit
+from hpsvm.errors import InputError
+from hpsvm.estimators.base import POSITIVE, Machines
+from hpsvm.fitted import Kernel
+from hpsvm.models.limits import Need
+from hpsvm.solvers.kernels import gram
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_ROWS_AT_A_TIME = 1024
+_PRE_IMAGE_STEPS, _NEIGHBOUR = 500, 7
+
+
+def _training_rows(estimator: Any, X: Any) -> np.ndarray:
+    estimator._validate_params()
+    X = validate_data(estimator, X, dtype=np.float64, copy=True, ensure_min_samples=2)
+    purpose = f"{type(estimator).__name__} on {len(X):,} rows"
+    Need(8 * 5 * len(X) ** 2, purpose, "fit it on a sample of them").check(memory_limit())
+    return np.asarray(X)
+
+
+def _new_rows(estimator: Any, X: Any) -> list[np.ndarray]:
+    check_is_fitted(estimator, "X_fit_")
+    X = validate_data(estimator, X, dtype=np.float64, reset=False)
+    return [X[rows] for rows in gen_batches(len(X), _ROWS_AT_A_TIME)]
+
+
+class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """scikit-learn's kernel PCA on our kernels, with pre-images by iteration and not by a fit.
+
+    `eigenvalues_` are those of the centred kernel matrix, not divided by the number of rows.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Machines._parameter_constraints,
+        "kernel": [StrOptions({"rbf", "linear", "poly"})],
+        "gamma": [POSITIVE, StrOptions({"scale"})],
+        "n_components": [_COUNT, None],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.X_fit_ = X = _training_rows(self, X)
+        self.gamma_ = 1 / (X.shape[1] * X.var() or 1) if self.gamma == "scale" else self.gamma
+        self._kernel = Kernel(self.kernel, float(self.gamma_), int(self.degree), float(self.coef0))
+        inner = decomposition.KernelPCA(self.n_components, kernel="precomputed", random_state=0)
+        self._inner = inner.set_output(transform="default").fit(gram(self._kernel, X, X))
+        self.eigenvalues_, self.eigenvectors_ = inner.eigenvalues_, inner.eigenvectors_
+        self._n_features_out = len(self.eigenvalues_)
+        return self
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        return np.asarray(self._inner.transform(gram(self._kernel, X, self.X_fit_)))
+
+    def transform(self, X: Any) -> np.ndarray:
+        return np.vstack([self._scores(rows) for rows in _new_rows(self, X)])
+
+    def _pre_images(self, scores: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
+        """The inputs whose images are nearest to the points Σ w·φ(row) with such scores."""
+        roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
+        w, rows = (scores / roots) @ self.eigenvectors_.T, self.X_fit_
+        w += (1 - w.sum(axis=1, keepdims=True)) / len(rows)
+        if self.kernel == "linear":
+            return np.asarray(w @ rows)
+        if self.kernel != "rbf":
+            raise InputError(f"pre-images need the rbf or the linear kernel, not {self.kernel}")
+        # The iteration climbs Σ w·k(z, row). It needs a start where that is positive, and the
+        # best training row always is one.
+        best = rows[(w @ gram(self._kernel, rows, rows)).argmax(axis=1)]
+        z, terms = best, w * gram(self._kernel, best, rows)
+        if starts is not None:
+            from_starts = w * gram(self._kernel, starts, rows)
+            usable = from_starts.sum(axis=1, keepdims=True) > 1e-8
+            z, terms = np.where(usable, starts, z), np.where(usable, from_starts, terms)
+        reach = np.ones((len(z), 1))
+        for _ in range(_PRE_IMAGE_STEPS):
+            heights = terms.sum(axis=1, keepdims=True)
+            step = reach * (terms @ rows / heights - z)
+            if self.gamma_ * (step**2).sum(axis=1).max() < 1e-14:
+                break
+            trial = w * gram(self._kernel, z + step, rows)
+            higher = trial.sum(axis=1, keepdims=True) >= heights  # Negative w can overshoot.
+            z, terms = np.where(higher, z + step, z), np.where(higher, trial, terms)
+            reach = np.where(higher, np.minimum(2 * reach, 1), reach / 2)
+        return np.asarray(z)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Pre-images of scores."""
+        check_is_fitted(self, "X_fit_")
+        scores = check_array(X, dtype=np.float64)
+        batches = gen_batches(len(scores), _ROWS_AT_A_TIME)
+        return np.vstack([self._pre_images(scores[rows], None) for rows in batches])
+
+    def denoise(self, X: Any) -> np.ndarray:
+        """Pre-images of the rows' projections, found from the rows themselves."""
+        return np.vstack([self._pre_images(self._scores(X), X) for X in _new_rows(self, X)])
+
+
+class SpectralClustering(ClusterMixin, BaseEstimator):
+    """k-means on the leading eigenvectors of the random walk D⁻¹K, for the RBF kernel K.
+
+    A new row takes one step of that walk into the training rows, which gives it coordinates too.
+    gamma="neighbours" is one over the median squared distance to a row's seventh neighbour.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_clusters": [_COUNT],
+        "gamma": [POSITIVE, StrOptions({"neighbours"})],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self, n_clusters: int = 2, *, gamma: float | str = "neighbours", random_state: Any = 0
+    ) -> None:
+        self.n_clusters, self.gamma, self.random_state = n_clusters, gamma, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        self.X_fit_ = X = _training_rows(self, X)
+        if self.n_clusters > len(X):
+            raise InputError(f"n_clusters is {self.n_clusters}, but n_samples is only {len(X)}")
+        if not isinstance(self.gamma, str):
+            self.gamma_ = float(self.gamma)
+        else:
+            distinct = np.unique(X, axis=0)
+            rank, distances = (
+                min(_NEIGHBOUR, len(distinct) - 1),
+                self._distances(distinct, distinct),
+            )
+            self.gamma_ = 1 / (np.median(np.partition(distances, rank)[:, rank]) or 1)
+        K = gram(Kernel("rbf", float(self.gamma_)), X, X)
+        roots, leading = np.sqrt(K.sum(axis=1)), (len(X) - self.n_clusters, len(X) - 1)
+        values, vectors = linalg.eigh(K / roots / roots[:, None], subset_by_index=leading)
+        self.eigenvalues_, self.embedding_ = values[::-1], (vectors / roots[:, None])[:, ::-1]
+        means = cluster.KMeans(self.n_clusters, n_init=10, random_state=self.random_state)
+        self._means = means.fit(self._walked(X))
+        self.labels_ = self._means.labels_
+        return self
+
+    def _distances(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        return np.asarray(euclidean_distances(X - Z.mean(axis=0), Z - Z.mean(axis=0), squared=True))
+
+    def _walked(self, X: np.ndarray) -> np.ndarray:
+        """Coordinates of unit length. For a training row, they are its embedding's direction."""
+        steps = softmax(-self.gamma_ * self._distances(X, self.X_fit_), axis=1)
+        places = steps @ self.embedding_ / np.maximum(self.eigenvalues_, 1e-8)
+        return np.asarray(
+            places / np.maximum(np.linalg.norm(places, axis=1, keepdims=True), 1e-300)
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.concatenate([self._means.predict(self._walked(X)) for X in _new_rows(self, X)])

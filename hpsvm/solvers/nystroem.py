@@ -1,0 +1,126 @@
+"""The LS-SVM in the primal, on Nyström features of M prototypes.
+
+With K_MM = LLᵀ, the features are φ(x) = L⁻¹k_M(x), and the model is ridge regression on them with
+the penalty 1/C and a free bias. With every row as a prototype, that is the exact LS-SVM.
+All that it needs of the rows is their `moments`, ZᵀZ for Z = [φ, 1, Y], and those add up.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+
+from hpsvm.fitted import Kernel
+from hpsvm.matrix import Matrix
+from hpsvm.solvers.kernels import gram
+
+# On the diagonal, so that K_MM always has a factor, and nearly the same one on every processor.
+_JITTER = 1e-10
+_L0_ROUNDS, _L0_CHANGE, _L0_NOTHING = 50, 1e-4, 1e-6
+
+
+class Basis(NamedTuple):
+    kernel: Kernel
+    prototypes: Matrix
+    L: np.ndarray
+
+
+def basis_of(kernel: Kernel, prototypes: Matrix) -> Basis:
+    K = gram(kernel, prototypes, prototypes)
+    if not np.isfinite(K).all():
+        raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
+    K[np.diag_indices_from(K)] += _JITTER * (abs(K.diagonal()).max() or 1)
+    L, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
+    if failed:
+        raise ArithmeticError("a fixed-size model needs a positive definite kernel")
+    return Basis(kernel, prototypes, L)
+
+
+def design(basis: Basis, X: Matrix, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Zᵀ, with each row of Z multiplied by the root of its weight."""
+    K = gram(basis.kernel, X, basis.prototypes).T
+    if basis.kernel.name == "rbf":
+        K[K < 1e-30] = 0  # Products of such values would be slow subnormal numbers.
+    Z = np.empty((len(K) + 1 + Y.shape[1], len(Y)), order="F")
+    Z[: len(K)] = blas.dtrsm(1.0, basis.L, K, lower=True, overwrite_b=True)
+    Z[len(K)], Z[len(K) + 1 :] = 1, Y.T
+    return Z if (weights == 1).all() else np.multiply(Z, np.sqrt(weights), out=Z)
+
+
+def add_moments(moments: np.ndarray, Z: np.ndarray, times: float = 1) -> None:
+    """To the lower triangle of an array in Fortran order."""
+    blas.dsyrk(times, Z, 1.0, moments, lower=True, overwrite_c=True)
+
+
+class Equations(NamedTuple):
+    """The normal equations about the mean."""
+
+    A: np.ndarray  # (M, M)
+    B: np.ndarray  # (M, targets)
+    squares: np.ndarray  # (targets,) of Y.
+    mean_features: np.ndarray
+    mean_targets: np.ndarray
+    weight: float
+
+    def bias(self, w: np.ndarray) -> np.ndarray:
+        return np.asarray(self.mean_targets - self.mean_features @ w)
+
+
+def equations_of(moments: np.ndarray, M: int) -> Equations:
+    """From a lower triangle."""
+    whole = np.tril(moments) + np.tril(moments, -1).T
+    weight, means = whole[M, M], whole[M] / whole[M, M]
+    whole -= weight * np.outer(means, means)
+    features, targets = slice(M), slice(M + 1, None)
+    A, B, squares = whole[features, features], whole[features, targets], whole.diagonal()[targets]
+    return Equations(A, B, squares, means[features], means[targets], weight)
+
+
+def _ridge(A: np.ndarray, B: np.ndarray, C: float) -> np.ndarray:
+    """NaN where rounding leaves the system indefinite."""
+    system = A.copy().T
+    system[np.diag_indices_from(system)] += 1 / C
+    factor, failed = lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
+    return np.full(B.shape, np.nan) if failed else lapack.dpotrs(factor, B, lower=True)[0]
+
+
+def solutions(
+    basis: Basis, equations: Equations, Cs: tuple[float, ...]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each C, the prototypes' coefficients (M, targets) and the bias (targets,)."""
+    for C in Cs:
+        w = _ridge(equations.A, equations.B, C)
+        yield blas.dtrsm(1.0, basis.L, w, lower=True, trans_a=True), equations.bias(w)
+
+
+def _within(L: np.ndarray, equations: Equations, C: float) -> tuple[np.ndarray, np.ndarray]:
+    """The solution on the prototypes that have these rows of L."""
+    U, R = linalg.qr(L.T, mode="economic")
+    v = _ridge(U.T @ equations.A @ U, U.T @ equations.B, C)
+    return linalg.solve_triangular(R, v, check_finite=False), equations.bias(U @ v)
+
+
+def sparse_solution(basis: Basis, equations: Equations, C: float) -> tuple[np.ndarray, np.ndarray]:
+    """A solution on the few prototypes that survive L0 reweighting.
+
+    Each round minimises Σ|β_j|²/|β_j before|² + (squared errors)/σ², whose first term tends to a
+    count of the prototypes in use. σ² is the fit's own mean squared error, so a prototype stays if
+    it explains more than noise would, in any unit. The targets share their prototypes.
+    """
+    L, (A, B, squares) = basis.L, equations[:3]
+    w = _ridge(A, B, C)
+    noise = (squares.sum() - np.vdot(w, 2 * B - A @ w)) / equations.weight
+    noise = max(noise, 1e-8 * squares.sum() / equations.weight, 1e-300)
+    beta, alive = blas.dtrsm(1.0, L, w, lower=True, trans_a=True), np.arange(len(L))
+    for _ in range(_L0_ROUNDS):
+        sizes = np.linalg.norm(beta, axis=1)
+        kept = ~(sizes < _L0_NOTHING * sizes.max())
+        alive, before, rows = alive[kept], beta[kept], L[alive[kept]] * sizes[kept, None]
+        beta = sizes[kept, None] * _ridge(rows @ A @ rows.T, rows @ B, 1 / noise)
+        if not np.isfinite(beta).all() or abs(beta - before).max() <= _L0_CHANGE * sizes.max():
+            break
+    coefficients = np.zeros(w.shape)
+    coefficients[alive], bias = _within(L[alive], equations, C)
+    return coefficients, bias

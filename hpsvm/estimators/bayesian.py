@@ -76,7 +76,8 @@ class _Bayesian(BaseEstimator):
         if self.kernel != "linear":
             gamma = self._level3(X, y, kernel) if isinstance(self.gamma, str) else float(self.gamma)
             kernel = replace(kernel, gamma=gamma)
-        self.gamma_, self.C_ = kernel.gamma, None
+        self.gamma_: Any = kernel.gamma
+        self.C_ = 0.0
         if self.gamma == "per_input":
             self.C_, self.gamma_ = self._per_input(X, y, kernel.gamma)
             self.relevance_ = self.gamma_ * X.var(axis=0)

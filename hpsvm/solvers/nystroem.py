@@ -105,20 +105,21 @@ def _within(L: np.ndarray, equations: Equations, C: float) -> tuple[np.ndarray, 
 def sparse_solution(basis: Basis, equations: Equations, C: float) -> tuple[np.ndarray, np.ndarray]:
     """A solution on the few prototypes that survive L0 reweighting.
 
-    Each round minimises Σ|β_j|²/|β_j before|² + (squared errors)/σ², whose first term tends to a
-    count of the prototypes in use. σ² is the fit's own mean squared error, so a prototype stays if
-    it explains more than noise would, in any unit. The targets share their prototypes.
+    Each round minimises Σ|β_j|²/|β_j before|² + (squared errors)/price, whose first term tends to
+    a count of the prototypes in use. A lone prototype stays if it explains 4·price, which is set
+    to Schwarz's ln(rows) times the fit's mean squared error. The targets share their prototypes.
     """
     L, (A, B, squares) = basis.L, equations[:3]
     w = _ridge(A, B, C)
     noise = (squares.sum() - np.vdot(w, 2 * B - A @ w)) / equations.weight
     noise = max(noise, 1e-8 * squares.sum() / equations.weight, 1e-300)
+    price = noise * max(np.log(equations.weight) / 4, 1)
     beta, alive = blas.dtrsm(1.0, L, w, lower=True, trans_a=True), np.arange(len(L))
     for _ in range(_L0_ROUNDS):
         sizes = np.linalg.norm(beta, axis=1)
         kept = ~(sizes < _L0_NOTHING * sizes.max())
         alive, before, rows = alive[kept], beta[kept], L[alive[kept]] * sizes[kept, None]
-        beta = sizes[kept, None] * _ridge(rows @ A @ rows.T, rows @ B, 1 / noise)
+        beta = sizes[kept, None] * _ridge(rows @ A @ rows.T, rows @ B, 1 / price)
         if not np.isfinite(beta).all() or abs(beta - before).max() <= _L0_CHANGE * sizes.max():
             break
     coefficients = np.zeros(w.shape)

@@ -7,7 +7,8 @@ from hpsvm.fitted import Kernel
 from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.kernels import gram
 
-_CANDIDATES = 20  # Per prototype, so that the time does not grow with the rows.
+# Per prototype. The highest entropy lies among the outliers, so a longer search fits worse.
+_CANDIDATES = 3
 _AT_A_TIME = 256
 _CLEARLY = 1e-9  # BLAS's last digits must not decide a swap.
 

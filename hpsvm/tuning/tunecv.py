@@ -154,9 +154,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         if type(self.estimator).__name__.startswith("Bayesian"):
-            raise InputError(
-                "a Bayesian estimator tunes itself; or use scoring='evidence' with LSSVR"
-            )
+            raise InputError("a Bayesian estimator tunes itself")
         if not isinstance(self.estimator, Machines) or self.estimator._model not in TUNABLE_MODELS:
             raise InputError(
                 f"TuneCV tunes hpsvm's classifiers, regressors and forecaster, not {type(self.estimator)}; "

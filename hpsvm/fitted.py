@@ -97,6 +97,7 @@ class Schema:
     # Per feature of a table: its categories if it is text, and what replaces a missing number.
     categories: tuple[tuple[str, ...], ...] = ()
     fills: tuple[float, ...] = ()
+    decimal_commas: bool = False
 
     @property
     def count(self) -> int:

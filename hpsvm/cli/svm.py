@@ -25,7 +25,7 @@ _TRAINING: dict[str, Rule] = {
     "-g": ("gamma", *_NOT_NEGATIVE),
     "-r": ("coef0", math.isfinite, "a number"),
     "-c": ("C", *_POSITIVE),
-    "-n": ("nu", lambda x: 0 < x <= 1, "above 0 and at most 1"),
+    "-n": ("nu", lambda x: 0 <= x <= 1, "from 0 to 1"),
     "-p": ("epsilon", *_NOT_NEGATIVE),
     "-m": ("cache", *_POSITIVE),
     "-e": ("tol", *_POSITIVE),
@@ -77,6 +77,8 @@ def _training(words: list[str]) -> tuple[Any, Path]:
     given["model"] = list(TYPES)[int(given.get("model", 0))]
     given["kernel"] = list(KERNELS)[int(given.get("kernel", 2))]
     given["probability"] = bool(given.get("probability"))
+    if given.get("nu") == 0 and given["model"] not in ("svc", "svr"):
+        raise InputError("-n must be above 0")
     if given["probability"] and given["model"] == "one_class":
         raise InputError("a one-class SVM has no probability estimates; leave out -b 1")
     return Training(files[0], **given), files[1] if files[1:] else Path(f"{files[0].name}.model")

@@ -1,6 +1,6 @@
 """Readers and writers for users' files. The functions here read rows from any format."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from hpsvm.fitted import Schema
 from hpsvm.formats import libsvm, tables
 from hpsvm.formats.arrays import holds_arrays, open_arrays
 from hpsvm.formats.encoding import Encoder
+from hpsvm.formats.headers import Hints
 from hpsvm.formats.selection import Wishes, later_rows, training_rows
 from hpsvm.formats.sheets import holds_sheet, read_sheet
 from hpsvm.formats.text import read_words, text_chunks
@@ -24,15 +25,15 @@ from hpsvm.matrix import Matrix, as_sparse, suits_sparse
 Notice = Callable[[str], None]
 
 
-def _open(path: Path, expected: Collection[str]) -> tuple[bool, Iterator[Any]]:
+def _open(path: Path, hints: Hints) -> tuple[bool, Iterator[Any]]:
     """True and the text of a LIBSVM file, which its contents tell; or false and a table."""
     if holds_sheet(path):
-        return False, read_sheet(path, expected)
+        return False, read_sheet(path, hints)
     chunks = text_chunks(path)
     first = next(chunks)
     if libsvm.recognises(first):
         return True, chain([first], chunks)
-    return False, tables.from_text(path, chain([first], chunks), expected)
+    return False, tables.from_text(path, chain([first], chunks), hints)
 
 
 def _refuse_columns(source: object, form: str, wishes: Wishes) -> None:
@@ -51,9 +52,7 @@ def _training_arrays(variables: Variables, wishes: Wishes, notice: Notice) -> Da
         variables.labels_name, wishes = str(wishes.label), replace(wishes, label=None)
     matrix, labels = variables.matrix(), None
     if wishes.labelled and (wishes.label is None or variables.labels_name):
-        guessed, labels = not variables.labels_name, variables.own_labels(matrix.shape[0], True)
-        if labels is not None and guessed:
-            notice(f"the labels of {variables.source} are the array {variables.labels_name}")
+        labels = variables.own_labels(matrix.shape[0], True, notice)
     if issparse(matrix) and suits_sparse(matrix.shape, matrix.nnz):
         _refuse_columns(variables.source, "a sparse matrix", wishes)
         schema = Schema((), (), matrix.shape[1], "", -1, 1, sparse=True)
@@ -79,7 +78,7 @@ def read_training_rows(path: Path, wishes: Wishes, notice: Notice) -> Dataset:
     if holds_arrays(path):
         with open_arrays(path) as arrays:
             return _training_arrays(Variables(path, arrays), wishes, notice)
-    is_libsvm, content = _open(path, [name for name in wishes.named if not name.isdecimal()])
+    is_libsvm, content = _open(path, Hints([name for name in wishes.named if not name.isdecimal()]))
     if not is_libsvm:
         return training_rows(tables.joined(content), wishes, notice)
     _refuse_columns(path, "a LIBSVM file", wishes)
@@ -96,31 +95,33 @@ def read_rows_like(path: Path, schema: Schema, notice: Notice, labelled: bool = 
     """Test rows, with the features that `schema` describes and any labels that they have."""
     if holds_arrays(path):
         with open_arrays(path) as arrays:
-            matrix = (variables := Variables(path, arrays)).matrix()
+            matrix = (variables := Variables(path, arrays)).matrix(schema.count)
             data = _sparse_like(variables, matrix, schema) or next(
-                later_rows([tables.joined(variables.batches(matrix))], schema, labelled)
+                later_rows([tables.joined(variables.batches(matrix))], schema, labelled, notice)
             )
             if labelled and (data.labels is None or variables.labels_name):
-                return replace(data, labels=variables.own_labels(matrix.shape[0], False))
+                return replace(data, labels=variables.own_labels(matrix.shape[0], False, notice))
             return data
-    is_libsvm, content = _open(path, schema.features)
+    is_libsvm, content = _open(path, Hints.like(schema))
     if is_libsvm:
         return libsvm.read_like(path, content, schema, notice)
-    return next(later_rows([tables.joined(content)], schema, labelled))
+    return next(later_rows([tables.joined(content)], schema, labelled, notice))
 
 
 def _batches(path: Path, schema: Schema, notice: Notice) -> Iterator[Dataset]:
     if holds_arrays(path):
         with open_arrays(path) as arrays:
-            matrix = (variables := Variables(path, arrays)).matrix()
+            matrix = (variables := Variables(path, arrays)).matrix(schema.count)
             whole = _sparse_like(variables, matrix, schema)
-            yield from [whole] if whole else later_rows(variables.batches(matrix), schema, False)
+            yield from (
+                [whole] if whole else later_rows(variables.batches(matrix), schema, False, notice)
+            )
         return
-    is_libsvm, content = _open(path, schema.features)
+    is_libsvm, content = _open(path, Hints.like(schema))
     if is_libsvm:
         yield from libsvm.batches(path, content, schema, notice)
     else:
-        yield from later_rows(content, schema, False)
+        yield from later_rows(content, schema, False, notice)
 
 
 def read_batches_like(path: Path, schema: Schema, notice: Notice) -> Iterator[Matrix]:

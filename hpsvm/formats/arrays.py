@@ -20,6 +20,8 @@ _DAMAGE = (OSError, ValueError, EOFError, TypeError, LookupError, zipfile.BadZip
 
 def holds_arrays(path: Path) -> bool:
     file = locate(path)[0]
+    if file.suffix.lower() == ".hdf":  # Or HDF4, which is GDAL's to read.
+        return file.is_file() and bool(h5py.is_hdf5(file))
     if file.suffix.lower() != ".mat" or not file.is_file():
         return file.suffix.lower() in _SUFFIXES
     check_readable(file)
@@ -79,6 +81,13 @@ def _matlab_objects(file: h5py.File, names: list[str]) -> dict[str, Any]:
     return arrays
 
 
+def _unless_pickled(archive: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(archive[name])
+    except ValueError:
+        return np.empty(0, object)
+
+
 def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
     suffix = path.suffix.lower()
     if suffix == ".npy":
@@ -86,7 +95,9 @@ def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
     if suffix == ".npz":
         archive = stack.enter_context(np.load(path))
         is_sparse = {"format", "shape", "data"} <= set(archive)
-        return {path.stem: sparse.csr_array(sparse.load_npz(path))} if is_sparse else dict(archive)
+        if is_sparse:
+            return {path.stem: sparse.csr_array(sparse.load_npz(path))}
+        return {name: _unless_pickled(archive, name) for name in archive}
     if suffix == ".mat" and not h5py.is_hdf5(path):
         from scipy.io import matlab
 
@@ -105,7 +116,9 @@ def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
 
 
 def describe(arrays: dict[str, Any]) -> str:
-    return ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "nothing"
+    kinds = {"c": " of complex numbers", "O": " of objects", "V": " of records", "U": " of text"}
+    each = (f"{name} {a.shape}{kinds.get(a.dtype.kind, '')}" for name, a in arrays.items())
+    return ", ".join(each) or "nothing"
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from hpsvm.errors import InputError
 
@@ -63,18 +64,31 @@ def split(path: Path, chunks: Iterable[str], separator: str) -> Iterator[Row]:
         raise InputError(f"{path}, line {last + 1}: {error}; is a quote open?") from None
 
 
-def _usual_width(text: str, separator: str) -> int:
-    widths: list[int] = []
+class _Cut(NamedTuple):
+    """What a separator makes of the first rows."""
+
+    width: int  # The commonest,
+    rows: int  # and how many have it.
+    numbers: int
+
+
+def _cut(text: str, separator: str) -> _Cut:
+    rows: list[list[str]] = []
     with suppress(InputError):
-        widths += (len(row) for _, row in islice(split(Path(), [text], separator), _SAMPLE_ROWS))
+        rows += (row for _, row in islice(split(Path(), [text], separator), _SAMPLE_ROWS))
     # Of equally common widths take the later, since a title comes first.
-    return Counter(reversed(widths)).most_common(1)[0][0] if widths else 0
+    width, count = Counter(map(len, reversed(rows))).most_common(1)[0] if rows else (0, 0)
+    return _Cut(width, count, sum(is_number(cell) for row in rows for cell in row))
 
 
 def layout(text: str) -> tuple[str, int]:
     """The first separator that cuts most of the first rows alike, and the width it gives."""
     sample = _QUOTED.sub("q", text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None])
-    widths = {separator: _usual_width(sample, separator) for separator in SEPARATORS}
-    if widths[" "] > 1 < widths[","] and _usual_width(_SPACED_DECIMAL.sub("0", sample), ",") == 1:
-        del widths[","]  # They are decimal commas.
-    return next(((separator, n) for separator, n in widths.items() if n > 1), ("\t", 1))
+    cuts = {each: cut for each in SEPARATORS if (cut := _cut(sample, each)).width > 1}
+    if {" ", ","} <= set(cuts) and _cut(_SPACED_DECIMAL.sub("0", sample), ",").width == 1:
+        del cuts[","]  # They are decimal commas.
+    best = next(iter(cuts), "\t")
+    for other in (each for each in cuts if each != " "):  # The first may lie within some text.
+        if cuts[other].rows >= cuts[best].rows and cuts[other].numbers > cuts[best].numbers:
+            best = other
+    return best, cuts[best].width if cuts else 1

@@ -37,7 +37,12 @@ def _check_marks(table: Table, k: int, spellings: list[str]) -> None:
         if not marked[mark]:
             continue
         grouped = all(map(_GROUPED[mark].fullmatch, spellings))
-        if all(marked.values()) or (grouped and table.has_decimal_commas == (mark == ".")):
+        decimal = (
+            not table.has_decimal_commas
+            if mark == "."
+            else table.has_decimal_commas or table.commas_expected
+        )
+        if all(marked.values()) or (grouped and not decimal):
             raise InputError(
                 f"{table.source}: in column {table.title(k)}, the {name} of {marked[mark]!r} could "
                 "mark decimals or thousands; write the numbers without thousands separators"

@@ -1,17 +1,43 @@
 """Telling a table's titles and its header from its data."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 from itertools import pairwise
 
-from hpsvm.formats.cells import is_missing, is_number
+from hpsvm.fitted import Schema
+from hpsvm.formats.cells import is_missing, is_number, normalised
 
 _SAMPLE = 50
+INDEX_NAMES = ("", "Unnamed: 0")  # Of the row numbers that pandas and R write.
 
 
-def is_title(row: list[str], width: int) -> bool:
+def loosely(text: str) -> str:
+    return normalised(text).casefold()
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a table beforehand: names that the user gave, or the training schema."""
+
+    names: Collection[str] = ()
+    schema: Schema | None = None
+
+    @classmethod
+    def like(cls, schema: Schema) -> "Hints":
+        return cls(schema.features, schema)
+
+    def names_all(self, row: list[str]) -> bool:
+        return bool(self.names) and set(map(loosely, self.names)) <= set(map(loosely, row))
+
+    def has_category(self, row: list[str]) -> bool:
+        known = {name for names in self.schema.categories for name in names} if self.schema else ()
+        return any(loosely(cell) in known for cell in row if _is_word(cell))
+
+
+def is_title(row: list[str], width: int, hints: Hints) -> bool:
     """Whether a row above the table is a caption. One that holds data must not be skipped."""
     filled = [cell for cell in row if cell]
-    if is_number(filled[0]):
+    if is_number(filled[0]) or (len(row) == width and hints.has_category(row)):
         return False
     numbers = sum(map(is_number, filled))
     if row[0].startswith(("#", "%")) and (len(row) != width or numbers):
@@ -29,10 +55,15 @@ def _is_word(cell: str) -> bool:
     return not is_number(cell) and not is_missing(cell)
 
 
+def _value(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
 def padded_titles(rows: list[list[str]]) -> int:
-    """How many rows that are half empty or more stand above a plain header."""
+    """How many comments, or rows with gaps, stand above a plain header."""
+    gaps = [row[1:].count("") for row in rows[:10]]
     for count, row in enumerate(rows[:10]):
-        if 2 * row.count("") < len(row):
+        if gaps[count] == min(gaps) and not row[0].startswith(("#", "%")):
             numeric = _numeric(rows[count + 1 : _SAMPLE])
             plain = numeric and all(_is_word(row[k]) for k in numeric if k or row[k])
             return count if plain and not any(map(is_number, row)) else 0
@@ -45,41 +76,50 @@ def counts_columns(row: list[str]) -> bool:
     return len(row) >= 10 and max(hits) >= 0.9 * len(row)
 
 
-def _names_by_number(first: list[str], below: list[list[str]], lone_words: bool) -> bool:
-    """Bands may be named as pandas and spectrometers do: 0, 1, 2, ... or 400, 410, ..."""
-    figures = [float(cell) for cell in first if cell.replace(".", "", 1).isdecimal()]
-    steps, numeric = {b - a for a, b in pairwise(figures)}, _numeric(below)
-    if steps == {1} and figures[0] in (0, 1) and all(c.isdecimal() for c in first if is_number(c)):
-        fractions = any(
-            is_number(row[k]) and not row[k].isdecimal()
-            for row in below
-            for k in numeric[:-1] or numeric
-        )
-        return len(figures) > 5 or lone_words or (figures[0] == 0 and fractions)
-    return counts_columns(first) or (len(figures) > 5 and min(steps) > 0 and lone_words)
-
-
-def has_header(rows: list[list[str]], expected: Collection[str]) -> bool:
-    """Whether the first row names the columns. `expected` names are evidence that it does."""
-    first, below = rows[0], rows[1:_SAMPLE]
-    lone = [
-        cell
-        for k, cell in enumerate(first)
-        if _is_word(cell) and not any(row[k] == cell for row in rows[1:])
-    ]
-    wanted, present = {name.casefold() for name in expected}, {cell.casefold() for cell in first}
-    if wanted and wanted <= present and (len(wanted) > 1 or wanted & set(map(str.casefold, lone))):
-        return bool(below) or not any(map(is_number, first))
-    if not below:
-        return not expected and not any(map(is_number, first))
-    numeric = _numeric(below)
-    if words := [k for k in numeric if _is_word(first[k])]:
-        figures = [float(cell.replace(",", ".")) for cell in first if is_number(cell)]
-        rising = len(figures) > 2 and all(a < b for a, b in pairwise(figures)) and figures[0] >= 0
-        return not figures or rising or figures == [0, 1] or 2 * len(words) > len(numeric)
-    if len(lone) < sum(map(_is_word, first)):
+def _is_scale(first: list[str], below: list[list[str]]) -> bool:
+    """Whether a row's numbers run one way, in even steps or outside their columns' values."""
+    figures = {k: _value(cell) for k, cell in enumerate(first) if is_number(cell)}
+    steps = {round(b - a, 6) for a, b in pairwise(figures.values())}
+    if not steps or not (min(steps) > 0 or max(steps) < 0):
         return False
-    if not numeric:  # Among categories, a header is the row that shares no word with the others.
-        repeats = any(len(set(column)) < len(column) for column in zip(*below, strict=True))
-        return repeats and len(lone) >= len(first) - 1
-    return _names_by_number(first, below, bool(lone))
+    if [cell for cell in first if is_number(cell)] in (["0", "1"], ["1", "2"]):
+        return True
+    columns = {k: [_value(row[k]) for row in below if is_number(row[k])] or [0] for k in figures}
+    outside = sum(not min(columns[k]) <= figures[k] <= max(columns[k]) for k in figures)
+    return len(figures) > 2 and (len(steps) == 1 or 2 * outside > len(figures))
+
+
+def _is_pandas_default(first: list[str], below: list[list[str]]) -> bool:
+    names = first[1:] if not first[0] else first
+    if names != [str(k) for k in range(len(names))] or len(names) < 2:
+        return False
+    fractions = any(is_number(cell) and _value(cell) % 1 for row in below for cell in row[:-1])
+    return fractions or len(names) > 3 or names != first
+
+
+def has_header(rows: list[list[str]], hints: Hints) -> bool:
+    """Whether the first row names the columns. Bands may be named by number, as 400, 410, ..."""
+    first, below = rows[0], rows[1:_SAMPLE]
+    words = [k for k, cell in enumerate(first) if _is_word(cell)]
+    lone = [k for k in words if not any(row[k] == first[k] for row in rows[1:])]
+    if hints.names_all(first) and (
+        len(hints.names) > 1 or hints.names_all([first[k] for k in lone])
+    ):
+        return bool(below) or bool(words)
+    if not below:
+        return not hints.schema and len(words) == len(first)
+    numeric = _numeric(below)
+    if above_numbers := [k for k in words if k in numeric]:
+        if 2 * len(above_numbers) > len(numeric) or not any(map(is_number, first)):
+            return True
+        return lone == words and _is_scale(first, below)
+    if hints.has_category(first):
+        return False
+    # Where categories repeat, a word that does not is their name.
+    telling = any(2 * len({row[k] for row in below}) <= len(below) for k in lone)
+    if not numeric:
+        return telling and len(lone) >= max(len(first) - 1, 2)
+    if hints.schema and hints.schema.features:  # The training names would have been recognised.
+        return counts_columns(first)
+    named = telling and lone == words and _is_scale(first, below)
+    return named or counts_columns(first) or _is_pandas_default(first, below)

@@ -45,7 +45,9 @@ def recognises(text: str) -> bool:
     """Whether most of the first lines that have more than a label are LIBSVM rows."""
     lines = [line.partition("#")[0] for line in text[:1_000_000].split("\n", 200)[:200]]
     lines = [line for line in lines if len(line.split()) > 1 or ":" in line or "," in line]
-    return 2 * sum(bool(_ROW.match(line)) for line in lines) >= max(len(lines), 1)
+    # A time of day looks like one entry, but stands among other cells.
+    rows = (_ROW.match(line) and 2 * line.count(":") >= len(line.split()) for line in lines)
+    return 2 * sum(map(bool, rows)) >= max(len(lines), 1)
 
 
 def text_of(path: Path) -> Iterator[str]:

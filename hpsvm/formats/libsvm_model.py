@@ -167,6 +167,8 @@ def read_model(path: Path) -> ModelFile:
         ) from None
     header = _Header(path, lines)
     kind, kernel, body = header.choice("svm_type", TYPES), header.kernel(), lines[header.length :]
+    if header.words.get("nr_class") == ["1"]:
+        raise InputError(f"{path} was trained on one class only, so it has nothing to decide")
     classes, total = header.whole("nr_class", 1, 2).item(), header.whole("total_sv", 1).item()
     labelled, pairs = kind in ("svc", "nusvc"), classes * (classes - 1) // 2
     bias, counts = -header.numbers("rho", pairs), np.array([total])

@@ -9,8 +9,9 @@ from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError
 from hpsvm.fitted import Schema
 from hpsvm.formats import columns
-from hpsvm.formats.cells import is_missing, is_number, normalised
-from hpsvm.formats.tables import Table
+from hpsvm.formats.cells import is_missing, is_number
+from hpsvm.formats.headers import INDEX_NAMES, loosely
+from hpsvm.formats.tables import Table, guesses
 
 Notice = Callable[[str], None]
 _CURE = "; correct it, or name the column with --drop or --categorical"
@@ -36,8 +37,8 @@ def listed(items: Sequence[str], most: int = 12) -> str:
     return ", ".join([*items[:most], f"and {len(items) - most:,} more"] if items[most:] else items)
 
 
-def _loosely(name: str) -> str:
-    return normalised(name).casefold()
+def _is_indexed(table: Table) -> bool:
+    return bool(table.names) and table.names[0] in INDEX_NAMES
 
 
 def _called(table: Table, k: int) -> str:
@@ -47,7 +48,7 @@ def _called(table: Table, k: int) -> str:
 def _find(table: Table, wanted: str, by_position: bool = True) -> int:
     """A column by name, in any letter case, or by position counting from 1."""
     names, width = table.names, len(table.columns)
-    for key in (str, _loosely):
+    for key in (str, loosely):
         found = [k for k, name in enumerate(names) if key(name) == key(wanted.strip())]
         if len(found) > 1:
             raise InputError(f"{table.source} has {len(found)} columns named {wanted!r}")
@@ -125,8 +126,10 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
     aside = {name: _find(table, name) for name in wishes.aside}
     forced = {_find(table, name) for name in wishes.categorical}
     unused = {_find(table, name) for name in wishes.drop} | set(aside.values())
-    if names and names[0] in ("", "Unnamed: 0"):
-        unused.add(0)  # The row numbers that pandas and R write.
+    remarked = [
+        k for k, name in enumerate(names) if not name and (table.columns[k] == "").mean() > 0.5
+    ]
+    unused |= {*remarked, *[0] * _is_indexed(table)}
     others, target = [k for k in range(width) if k not in unused], -1
     if wishes.labelled:
         target = max(others, default=0) if wishes.label is None else _find(table, wishes.label)
@@ -140,8 +143,10 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
         raise InputError(
             f"{table.source} has no feature column beside the label; it is read as {table.form}"
         )
-    if table.titles:
-        notice(f"{table.unit}s above the table of {table.source} are skipped: {table.titles}")
+    for guess in guesses(table):
+        notice(guess)
+    if remarks := [_called(table, k) for k in remarked]:
+        notice(f"these columns have no name and few cells, and are left out: {listed(remarks)}")
     for kind, reason in (
         ("empty", "these columns have no values, and are left out"),
         ("names", "these look like identifiers, and are left out unless named with --categorical"),
@@ -155,6 +160,7 @@ def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
         label=names[target] if names and target >= 0 else "",
         label_column=target,
         first_index=1,
+        decimal_commas=table.has_decimal_commas,
     )
     data = _dataset(table, schema, features, [kinds[k] == "text" for k in features], target, _CURE)
     _review(table, data, notice)
@@ -168,7 +174,7 @@ def _by_name(table: Table, schema: Schema) -> list[int]:
         features = list(schema.columns)
     else:
         features = [_find(table, name, by_position=False) for name in schema.features]
-    labelled = schema.label and _loosely(schema.label) in map(_loosely, names)
+    labelled = schema.label and loosely(schema.label) in map(loosely, names)
     return [*features, _find(table, schema.label, by_position=False) if labelled else -1]
 
 
@@ -184,19 +190,20 @@ def _by_position(present: list[int], schema: Schema) -> list[int]:
     return []
 
 
-def _match(table: Table, schema: Schema) -> list[int]:
+def _match(table: Table, schema: Schema, notice: Notice) -> list[int]:
     """Where the features stand in a later file, and last its label or −1."""
     if table.names and schema.features:
         return _by_name(table, schema)
     # An empty column may be a feature that is missing, or only a separator too many.
-    everything = list(range(len(table.columns)))
-    trimmed = everything[: table.filled[-1] + 1]
-    fits = [
-        fit for each in (table.filled, trimmed, everything) if (fit := _by_position(each, schema))
-    ]
+    everything = list(range(_is_indexed(table), len(table.columns)))
+    filled, trimmed = (
+        [k for k in table.filled if k in everything],
+        [k for k in everything if k <= table.filled[-1]],
+    )
+    fits = [fit for each in (filled, trimmed, everything) if (fit := _by_position(each, schema))]
     if not fits:
         raise InputError(
-            f"{table.source} has {len(table.filled)} columns, "
+            f"{table.source} has {len(filled)} columns, "
             f"but the training data have {schema.count} features"
         )
     if any(fit[:-1] != fits[0][:-1] for fit in fits):
@@ -204,16 +211,25 @@ def _match(table: Table, schema: Schema) -> list[int]:
             f"{table.source} has an empty column, so its columns could be matched in two ways; "
             "write NA for missing values, and no further separators"
         )
+    if len(filled) == schema.count + 1 == schema.width - 1 and schema.label_column >= 0:
+        doubt = f"{table.source} has one column fewer than the training file"
+        if schema.features:
+            raise InputError(f"{doubt}, the label or the unused one; a header would tell which")
+        notice(f"{doubt}, which is taken to be the label and not the unused one")
     return fits[-1]
 
 
-def later_rows(batches: Iterable[Table], schema: Schema, with_labels: bool) -> Iterator[Dataset]:
+def later_rows(
+    batches: Iterable[Table], schema: Schema, with_labels: bool, notice: Notice
+) -> Iterator[Dataset]:
     """Columns are matched by name if both files have names. The label may be missing."""
     places: list[int] = []
     text = [bool(names) for names in schema.categories] or [False] * schema.count
     for table in batches:
         if not places:
-            places, filled = _match(table, schema), {*table.filled}
+            places, filled = _match(table, schema, notice), {*table.filled}
+            for guess in guesses(table):
+                notice(guess)
         if not table.names and (late := {*table.filled} - filled - {*places}):
             row = int((table.columns[min(late)] != "").argmax())
             raise InputError(f"{table.where(row, min(late))} was empty so far, but has a value")

@@ -1,6 +1,6 @@
 """Spreadsheets and Parquet files. `FILE:NAME` picks a sheet."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.dtypes import StringDType
 from hpsvm.errors import InputError
 from hpsvm.formats import tables
 from hpsvm.formats.cells import is_number
+from hpsvm.formats.headers import Hints
 from hpsvm.formats.paths import check_readable, locate
 from hpsvm.formats.tables import Table
 
@@ -24,6 +25,7 @@ def _text(value: Any) -> str:
     """A cell as a text file would hold it."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
     return "" if value is None else str(value).strip()
 
 
@@ -32,7 +34,7 @@ def _has_numbers(sheet: Any) -> bool:
     return sheet.width > 1 and any(is_number(_text(value)) for value in cells)
 
 
-def _spreadsheet(file: Path, name: str, expected: Collection[str]) -> Iterator[Table]:
+def _spreadsheet(file: Path, name: str, hints: Hints) -> Iterator[Table]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -52,7 +54,7 @@ def _spreadsheet(file: Path, name: str, expected: Collection[str]) -> Iterator[T
     grid = ([_text(value) for value in row] for row in sheet.to_python())
     top = sheet.start[0] + 1 if sheet.start else 1
     rows = ((number, row) for number, row in enumerate(grid, top) if any(row))
-    return tables.from_rows(str(file), "row", f"sheet {sheet.name!r}", rows, sheet.width, expected)
+    return tables.from_rows(str(file), "row", f"sheet {sheet.name!r}", rows, sheet.width, hints)
 
 
 def _column(values: Any) -> np.ndarray:
@@ -69,25 +71,24 @@ def _parquet(file: Path) -> Iterator[Table]:
 
     try:
         with parquet.ParquetFile(file) as reader:
-            fields = [f for f in reader.schema_arrow if not f.name.startswith("__index_level_")]
-            if nested := [each.name for each in fields if pyarrow.types.is_nested(each.type)]:
-                raise InputError(
-                    f"{file}: column {nested[0]!r} is nested; give each value a column"
-                )
-            if not reader.metadata.num_rows or not fields:
+            stored = reader.schema_arrow.names
+            index = (reader.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+            # pandas stores its index last, and in a text file first.
+            kept = [k for k, name in enumerate(stored) if not name.startswith("__index_level_")]
+            kept.sort(key=lambda k: stored[k] not in index)
+            if not reader.metadata.num_rows or not kept:
                 raise InputError(f"{file} has no rows")
-            names, done = [each.name for each in fields], 0
+            names, done = [stored[k] for k in kept], 0
             size = max(tables.BATCH_CELLS // len(names), 64)
             for batch in reader.iter_batches(size, use_threads=False):
-                own = zip(batch.schema.names, batch.columns, strict=True)
-                columns = [_column(values) for name, values in own if name in names]
+                columns = [_column(batch.column(k)) for k in kept]
                 lines, done = done + 1 + np.arange(len(batch)), done + len(batch)
                 yield Table(str(file), names, columns, lines, "row", "Parquet")
     except (pyarrow.ArrowException, OSError):
         raise InputError(f"{file} is damaged, or is not a Parquet file") from None
 
 
-def read_sheet(path: Path, expected: Collection[str]) -> Iterator[Table]:
+def read_sheet(path: Path, hints: Hints) -> Iterator[Table]:
     file, name = locate(path)
     check_readable(file)
-    return _parquet(file) if file.suffix.lower() in _PARQUET else _spreadsheet(file, name, expected)
+    return _parquet(file) if file.suffix.lower() in _PARQUET else _spreadsheet(file, name, hints)

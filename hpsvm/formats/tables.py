@@ -1,7 +1,7 @@
 """A table as columns, a batch of rows at a time, whatever file it is from."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from hpsvm.dataset import MAX_CELLS
 from hpsvm.errors import InputError
 from hpsvm.formats import cells, headers
 from hpsvm.formats.cells import Row, is_number
+from hpsvm.formats.headers import Hints
 
 BATCH_CELLS = 1 << 18
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d*,(\d{1,2}|\d{4,}))")  # Not of thousands.
@@ -39,6 +40,7 @@ class Table:
     unit: str  # What `lines` counts.
     form: str
     titles: int = 0  # Rows above the table that were skipped.
+    commas_expected: bool = False  # As decimal marks, because the training file had them.
 
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names and self.names[column] else str(column + 1)
@@ -73,6 +75,14 @@ class Table:
         return any(map(_DECIMAL_COMMA.fullmatch, chain.from_iterable(marked)))
 
 
+def guesses(table: Table) -> Iterator[str]:
+    """Notices of what was taken for no data."""
+    if table.titles:
+        yield f"{table.unit}s above the table of {table.source} are skipped: {table.titles}"
+    if table.unit == "line" and sum(map(is_number, table.names)) > 1:
+        yield f"{table.source} has numbers in its header, which starts {', '.join(table.names[:4])}"
+
+
 def check_size(source: object, rows: int, width: int) -> None:
     if rows * width > MAX_CELLS:
         raise InputError(
@@ -100,22 +110,24 @@ def _aligned(source: str, unit: str, rows: Iterable[Row], width: int) -> Iterato
 
 
 def _short_header(source: str, above: list[str], grid: list[list[str]]) -> list[str]:
-    """A row that was taken for a title, if it only lacks the rows' trailing separator."""
+    """A row that was taken for a title, if it is a header that only lacks an empty name."""
     used = max(k for k in range(len(grid[0])) if any(row[k] for row in grid)) + 1
     if sum(map(bool, above)) < 2 or above[0].startswith(("#", "%")):
         return []
+    if len(above) == used - 1 and all(row[0] == str(k) for k, row in enumerate(grid, 1)):
+        return ["", *above] + [""] * (len(grid[0]) - used)  # R leaves its row numbers unnamed.
     if abs(len(above) - used) == 1 and any(map(is_number, grid[0])):
         raise InputError(f"{source}: the header has {len(above)} names for {used} columns")
     return above + [""] * (len(grid[0]) - used) if len(above) == used else []
 
 
 def from_rows(
-    source: str, unit: str, form: str, rows: Iterator[Row], width: int, expected: Collection[str]
+    source: str, unit: str, form: str, rows: Iterator[Row], width: int, hints: Hints
 ) -> Iterator[Table]:
     """Batches of the rows below any titles and the header. The first batch decides on those."""
     above: list[list[str]] = []
     for line, row in rows:
-        if not headers.is_title(row if any(row[width:]) else row[:width], width):
+        if not headers.is_title(row if any(row[width:]) else row[:width], width, hints):
             rows = _aligned(source, unit, chain([(line, row)], rows), width)
             break
         above.append(row)
@@ -124,7 +136,7 @@ def from_rows(
         raise InputError(f"{source} holds no table")
     padded = headers.padded_titles([row for _, row in batch])
     titles, batch, grid = len(above) + padded, batch[padded:], [row for _, row in batch[padded:]]
-    if headers.has_header(grid, expected):
+    if headers.has_header(grid, hints):
         names, batch = [grid[0][0].lstrip("#% "), *grid[0][1:]], batch[1:]
     elif names := _short_header(source, above[-1], grid) if above else []:
         titles -= 1
@@ -140,9 +152,15 @@ def from_rows(
         batch = list(islice(rows, size))
 
 
-def from_text(path: Path, chunks: Iterator[str], expected: Collection[str]) -> Iterator[Table]:
+def from_text(path: Path, chunks: Iterator[str], hints: Hints) -> Iterator[Table]:
     first = next(chunks)
     separator, width = cells.layout(first)
+    like = hints.schema
+    lone_name = len(hints.names) == 1 and hints.names_all([first.lstrip().partition("\n")[0]])
+    if like and like.count == 1 and separator == "," and (lone_name or like.decimal_commas):
+        separator, width = "\t", 1  # One column, with decimal commas.
     rows = cells.split(path, chain([first], chunks), separator)
     form = f"text separated by {cells.SEPARATORS[separator]}" if width > 1 else "text"
-    return from_rows(str(path), "line", form, rows, width, expected)
+    expected = bool(like and like.decimal_commas and separator != ",")
+    batches = from_rows(str(path), "line", form, rows, width, hints)
+    return (replace(table, commas_expected=expected) for table in batches)

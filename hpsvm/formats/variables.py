@@ -1,6 +1,6 @@
 """Rows and labels among the arrays of a file: `FILE:X` names the rows, and `FILE:X,Y` both."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,19 +35,21 @@ class Variables:
             raise self._refusal(f"has no array {name!r}", "name one of those")
         return self.arrays[name]
 
-    def matrix(self) -> Any:
-        """The named array, or the only table of numbers."""
+    def matrix(self, features: int = 0) -> Any:
+        """The named array, or the only table of numbers. A list of so many `features` is a row."""
         numeric = {k: each for k, each in self.arrays.items() if each.dtype.kind in "biuf"}
         fitting = [
             k for k, each in numeric.items() if len(each.shape or ()) == 2 and not _length(each)
         ]
-        if not self.name and len(fitting := fitting or list(numeric)) != 1:
+        if not self.name and len(fitting := fitting or list(self.arrays)) != 1:
             cure = "name the rows and their labels, as in {}:X,Y"
             raise self._refusal("has no single table of numbers", cure)
         self.name = self.name or fitting[0]
         matrix = self._named(self.name)
         if self.name not in numeric or len(matrix.shape or ()) not in (1, 2) or 0 in matrix.shape:
             raise self._refusal(f"has no rows × features of numbers in {self.name}", "name another")
+        if (length := _length(matrix)) and not issparse(matrix):
+            return np.reshape(matrix[(slice(None),)], (1, -1) if length == features else (-1, 1))
         return matrix
 
     def labels(self, name: str, rows: int) -> np.ndarray:
@@ -69,15 +71,26 @@ class Variables:
         texts = (c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in cells)
         return np.array([text.strip() for text in texts])
 
-    def own_labels(self, rows: int, required: bool) -> np.ndarray | None:
+    def own_labels(
+        self, rows: int, required: bool, notice: Callable[[str], None]
+    ) -> np.ndarray | None:
         """Those that go with the matrix. Beside a lone matrix there are none."""
         fitting = [k for k, each in self.arrays.items() if _length(each) == rows and k != self.name]
-        if self.labels_name or len(fitting) == 1:
-            self.labels_name = self.labels_name or fitting[0]
+        others = [
+            each for k, each in self.arrays.items() if k != self.name and each.dtype.kind in "biuf"
+        ]
+        # The list could as well belong to another matrix of as many rows.
+        rival = any(each.shape and each.shape[0] == rows and not _length(each) for each in others)
+        if not self.labels_name and len(fitting) == 1 and not rival:
+            self.labels_name = fitting[0]
+            notice(f"the labels of {self.source} are the array {fitting[0]}")
+        if self.labels_name:
             return self.labels(self.labels_name, rows)
-        if fitting or (required and len(self.arrays) > 1):
+        if fitting or (
+            required and any(np.prod(each.shape or 1, dtype=float) > 1 for each in others)
+        ):
             cure = f"name them, as in {{}}:{self.name},Y, or their column with --label"
-            raise self._refusal(f"has no single list of labels for the {rows:,} rows", cure)
+            raise self._refusal(f"has no list that clearly labels the {rows:,} rows", cure)
         return None
 
     @property

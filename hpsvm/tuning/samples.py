@@ -128,7 +128,7 @@ def _from_rows(job: Job, notice: Notice) -> Samples:
     if (kept := _has_label(data, notice)) is not None:
         data = data.part(kept)
     if data.labels is None or not len(data.labels):
-        raise InputError(f"no row of {data.source} has a label")
+        raise InputError(f"no row of {data.source} has a label; --labels names a file of them")
     if job.test:
         return Samples(data, _test_rows(job, job.test, data.schema, notice), "file", labelled=kept)
     if not job.train_fraction and not job.train_per_class:

@@ -221,7 +221,8 @@ def train(
             sigma = _laplace_scale(problem, coordinator.held_out(point))
 
     if not model.converged:
-        observer.notice("the solver did not converge; scale the data, lower -c or raise -n")
+        cure = "raise -n" if training.model in ("nusvc", "one_class") else "lower -c"
+        observer.notice(f"the solver did not converge; scale the data, or {cure}")
     lines = [] if sigma is None else laplace_lines(f" {sigma:g}")
     lines += _machine_lines(training, problem, model)
     model = model if serials is None else replace(model, rows=serials[model.rows])

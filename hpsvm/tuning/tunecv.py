@@ -157,7 +157,8 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
             raise InputError("a Bayesian estimator tunes itself")
         if not isinstance(self.estimator, Machines) or self.estimator._model not in TUNABLE_MODELS:
             raise InputError(
-                f"TuneCV tunes hpsvm's classifiers, regressors and forecaster, not {type(self.estimator)}; "
+                "TuneCV tunes hpsvm's classifiers, regressors and forecaster, "
+                f"not {type(self.estimator)}; "
                 "in a Pipeline, make TuneCV the last step"
             )
         estimator = clone(self.estimator)

@@ -49,6 +49,12 @@ def read(text, label=None, drop=()):
         "# " + CLEAN,
         "0,1,kind\n" + BODY,
         CLEAN.replace(",", "|"),
+        "Site A,Bonn,\n# a, b, c\n" + CLEAN,
+        "a,b,kind\n" + "".join(f"{k},{row}\n" for k, row in enumerate(BODY.split(), 1)),
+        CLEAN.replace("kind", "kind,")
+        .replace("x\n", "x,see me\n", 1)
+        .replace("y\n", "y,\n")
+        .replace("6,x", "6,x,"),
         CLEAN.replace(",", " ").replace(".", ","),
         BODY.replace(",", " ").replace(".", ","),
         "sep=;\n" + CLEAN.replace(",", ";"),
@@ -88,10 +94,11 @@ def test_every_way_of_saving_gives_the_same_rows(text):
         (CLEAN.replace("4.25", "n.d."), "line 3: column 'b' holds 'n.d.'"),
         (CLEAN.replace("4.25", "1e999"), "line 3"),
         (BODY.replace("1.5", "oops"), "line 1"),
+        ("-,1.2,3.4,5.6,a\n2,3,1,4,a\n3,1,2,2,b\n", "line 1: column 1 holds '-'"),
         (BODY.replace("1.5,", ""), "line 1: 2 columns"),
         (CLEAN.replace("5,6", "5"), "line 4: 2 columns"),
         ('a,b,kind\n"1,500",2,x\n"2,250",3,y\n', "decimals or thousands"),
-        ("a b kind\n1 1.5 2 x\n2 3 4 y\n3 5 6 x\n", "3 names for 4 columns"),
+        ("a b kind\n7 1.5 2 x\n2 3 4 y\n3 5 6 x\n", "3 names for 4 columns"),
         ("1 1:2\n1 1:3 1:4\n", "line 2: an index occurs twice"),
         ("1 1:2\n1 1:nan\n", "line 2: feature 1 is nan"),
         ("1 1:2\n1 1:2 x\n", "line 2: 'x'"),

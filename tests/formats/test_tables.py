@@ -63,6 +63,7 @@ WRITERS = {
     "packed.csv.xz": lambda f, p: f.to_csv(p, index=False),
     "plain.xlsx": lambda f, p: f.to_excel(p),
     "titled.xlsx": titled_sheet,
+    "indexed.parquet": lambda f, p: f.set_index("depth").to_parquet(p),
     "plain.parquet": lambda f, p: f.to_parquet(p),
     "typed.parquet": lambda f, p: (
         f.astype({"soil": "category"}).set_axis(list("uvwxyz")).to_parquet(p)
@@ -142,6 +143,73 @@ def test_an_empty_column_does_not_shift_a_later_file():
     Path("u").write_text(",2,7,1\n")
     with pytest.raises(InputError, match="could be matched in two ways"):
         read_rows_like(Path("u"), schema, print)
+
+
+ROWS = "".join(f"{k % 3},{k % 5},{k % 2},{k % 7},{'pq'[k % 2]}\n" for k in range(1, 21))
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["450,550,650,850,class", "4000,3996,3992,3988,class", "0,1,2,3,4", "a,2019,2020,2021,y"],
+)
+def test_a_header_may_hold_numbers(header):
+    Path("t").write_text(f"{header}\n{ROWS}")
+    assert read("t", notices := []).X.shape == (20, 4)
+    assert "numbers in its header" in notices[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        (
+            "S1,0.11,0.12,0.15,0.21,0.33,0.41,1\nS2,0.3,0.2,0.1,0.2,0.3,0.4,0\nS3,1,1,1,1,1,1,0\n",
+            (3, 9),
+        ),
+        ("genre,a,y\nred;green,0,0\nblue;green,1,1\nred;green,2,1\n", (3, 3)),
+        ("size,smoker,y\nlow,smoker,p\nhigh,no,q\nlow,no,p\nlow,smoker,q\n", (4, 4)),
+        ("0:30\t1.5\t2\tp\n0:30\t2.5\t3\tq\n", (2, 3)),
+    ],
+)
+def test_rows_that_look_like_something_else(text, shape):
+    Path("t").write_text(text)
+    assert read("t").X.shape == shape
+
+
+COLOURS = "red,1.5,2.5,a\nblue,3.5,4.5,b\nred,2.5,1.5,a\nblue,4.5,3.5,b\n"
+
+
+@pytest.mark.parametrize(
+    ("train", "later", "expected"),
+    [
+        (COLOURS, "red,1,2\nblue,5,6\n", [[0, 1, 1, 2], [1, 0, 5, 6]]),
+        (COLOURS, "red,,\nblue,5,6\n", [[0, 1, 3, 3], [1, 0, 5, 6]]),
+        ("hot,wet,p\ncold,wet,q\nhot,wet,p\n", "cold,wet\n", [[1, 0, 1]]),
+        ("1.5,2,p\n3,4,q\n", ",a,b\n0,7,8\n1,9,6\n", [[7, 8], [9, 6]]),
+        ("x;y\n1,5;2\n2,5;3\n", "x\n1,5\n3,25\n", [[1.5], [3.25]]),
+        ("a;b;y\n0,125;2,250;1\n1,375;3,500;0\n", "a;b\n1,375;3,500\n", [[1.375, 3.5]]),
+        (",a,b,y\n0,1,2,p\n1,3,4,q\n", "1,2,p\n", "a header would tell which"),
+    ],
+)
+def test_a_later_file_loses_no_row_and_shifts_no_column(train, later, expected):
+    Path("t").write_text(train), Path("u").write_text(later)
+    batches = read_batches_like(Path("u"), read("t").schema, print)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            next(batches)
+    else:
+        assert next(batches).tolist() == expected
+
+
+def test_lists_are_oriented_and_no_matrix_borrows_anothers_labels():
+    matlab.savemat(
+        "m.mat", {"X": PIXELS, "Xt": PIXELS, "y": KINDS, "x": [1, 2, 3, 9], "one": [7, 8]}
+    )
+    schema = read("m.mat:X,y").schema
+    assert read("m.mat:x,y").X.tolist() == [[1], [2], [3], [9]]
+    assert next(read_batches_like(Path("m.mat:one"), schema, print)).tolist() == [[7, 8]]
+    matlab.savemat("m.mat", {"X": PIXELS, "Xt": PIXELS, "y": KINDS})
+    with pytest.raises(InputError, match="no list that clearly labels"):
+        read_rows_like(Path("m.mat:Xt"), schema, print)
 
 
 def test_a_workbook_with_two_sheets_lists_them():
@@ -240,11 +308,12 @@ def test_arrays_in_every_container():
     matlab.savemat("v5.mat", {"X": PIXELS, "y": KINDS, "S": thin, "set": {"X": PIXELS, "w": words}})
     matlab_73("v73.mat", X=PIXELS, y=KINDS, S=thin, w=words)
     plain_hdf5("a.h5", **{"train/X": PIXELS, "train/y": words})
-    np.savez("a.npz", X=PIXELS, y=KINDS.astype(str))
+    plain_hdf5("a.hdf", X=PIXELS, y=KINDS)
+    np.savez("a.npz", X=PIXELS, y=KINDS.astype(str), notes=np.array([{}, None]))
     np.save("a.npy", np.column_stack([PIXELS, KINDS]))
     np.savetxt("ascii.mat", np.column_stack([PIXELS, KINDS]))
     names = ["v5.mat:X,y", "v5.mat:S,y", "v5.mat:set/X,set/w", "v73.mat:X,y", "v73.mat:S,w"]
-    for name in (*names, "a.h5", "a.h5:/train/X", "a.npz", "a.npy", "ascii.mat"):
+    for name in (*names, "a.h5", "a.h5:/train/X", "a.hdf", "a.npz", "a.npy", "ascii.mat"):
         data = read(name)
         assert (data.X**2).tolist() == (PIXELS.astype(int) ** 2).tolist(), name
         assert data.labels.astype(float).tolist() == KINDS.tolist(), name
@@ -253,7 +322,7 @@ def test_arrays_in_every_container():
     assert read("v5.mat:X", label="y").labels.tolist() == list("1212")
     for name, message in (
         ("v5.mat", r"holds X \(4, 2\), y \(1, 4\), .*v5.mat:X,Y"),
-        ("v5.mat:X", "no single list of labels for the 4 rows"),
+        ("v5.mat:X", "no list that clearly labels the 4 rows"),
         ("v5.mat:Z", "no array 'Z'"),
         ("v73.mat:X,S", "no list of 4 labels in S"),
     ):

@@ -17,7 +17,8 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/installed-benchmarks
-	for name in grid shortcuts searches scaling cluster kills rome pines flagships scenes replay files; do \
+	for name in grid shortcuts searches scaling cluster kills rome pines flagships scenes replay \
+		files fixed_size; do \
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

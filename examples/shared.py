@@ -61,6 +61,6 @@ def panels(rows, columns, size=(3.6, 3.0), **options):
 
 
 def save(figure, script):
-    figure.savefig(name := f"{Path(script).stem}.png", dpi=110)
+    figure.savefig(name := f"{Path(script).stem}.png", dpi=110, bbox_inches="tight")
     plt.close(figure)
     print(f"saved {name}")

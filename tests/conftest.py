@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be limited.
 from helpers import JOBS, run_in_process, write_table
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("quick", deadline=None, derandomize=True, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -42,6 +44,13 @@ def slurm():
 @pytest.fixture(scope="session")
 def libsvm_tools():
     need(shutil.which("svm-train"), "LIBSVM's commands (Debian's libsvm-tools) are not installed")
+
+
+@pytest.fixture
+def one_thread():
+    """For many small factorisations, whose threads would fight with those of other tests."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(autouse=True)

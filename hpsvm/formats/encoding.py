@@ -103,6 +103,11 @@ def check_series(data: Dataset) -> Dataset:
         raise InputError(
             f"{data.where(row)}: {title_of(data.schema, k)} is missing, but a series has no gaps"
         )
+    # In one column, an empty line is a missing value; between all lines, it is only spacing.
+    steps = np.diff(data.lines) if data.lines is not None and data.schema.width == 1 else np.ones(0)
+    if len(steps) and data.lines is not None and steps.max() > steps.min():
+        line = data.lines[steps.argmax()] + steps.min()
+        raise InputError(f"{data.source}, {data.unit} {line} is empty, but a series has no gaps")
     return replace(data, labels=None)
 
 

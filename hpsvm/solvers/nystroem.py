@@ -119,8 +119,12 @@ def sparse_solution(basis: Basis, equations: Equations, C: float) -> tuple[np.nd
         sizes = np.linalg.norm(beta, axis=1)
         kept = ~(sizes < _L0_NOTHING * sizes.max())
         alive, before, rows = alive[kept], beta[kept], L[alive[kept]] * sizes[kept, None]
-        beta = sizes[kept, None] * _ridge(rows @ A @ rows.T, rows @ B, 1 / price)
-        if not np.isfinite(beta).all() or abs(beta - before).max() <= _L0_CHANGE * sizes.max():
+        system, sides = rows @ A @ rows.T, rows @ B
+        # The first coefficients are huge and cancel, so their rounding can exceed the price.
+        for ridge in price * 10.0 ** np.arange(20):
+            if np.isfinite(beta := sizes[kept, None] * _ridge(system, sides, 1 / ridge)).all():
+                break
+        if ridge == price and abs(beta - before).max() <= _L0_CHANGE * sizes.max():
             break
     coefficients = np.zeros(w.shape)
     coefficients[alive], bias = _within(L[alive], equations, C)

@@ -6,31 +6,9 @@ from helpers import blobs, pines, wave
 from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.utils.estimator_checks import check_estimator
 
-from hpsvm import LSSVC, LSSVR, SVC, SVR, NuSVC, NuSVR, OneClassSVM, TuneCV
+from hpsvm import LSSVC, LSSVR, SVC, TuneCV
 from hpsvm.validation.metrics import roc_area
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        *(kind() for kind in (SVC, SVR, LSSVC, LSSVR, NuSVR, OneClassSVM)),
-        NuSVC(),
-        SVC(probability=True),
-        SVR(kernel="precomputed"),
-        SVC(multiclass="ova"),
-        LSSVC(multiclass="ova"),
-        TuneCV(SVC(), {"C": [1, 10]}, cv=3),
-        TuneCV(LSSVR(), log2c=(0, 4, 2), cv=3),
-    ],
-    ids=repr,
-)
-def test_scikit_learn_conventions(estimator):
-    results = check_estimator(estimator, on_fail=None)
-    assert len(results) > 40
-    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
@@ -76,7 +54,7 @@ def test_weighted_lssvr_solves_the_bordered_system():
 
 def test_an_oversized_lssvm_is_refused_with_its_size():
     X = np.arange(400_000.0)[:, None]
-    with pytest.raises(ValueError, match=r"400,000 rows needs [\d,.]+ GB"):
+    with pytest.raises(ValueError, match=r"400,000 rows needs [\d,.]+ GB.*fixed-lssvr"):
         LSSVR().fit(X, X[:, 0])
 
 

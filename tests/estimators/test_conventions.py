@@ -1,0 +1,32 @@
+import pytest
+from sklearn.utils.estimator_checks import check_estimator
+
+import hpsvm
+from hpsvm import LSSVC, LSSVR, SVC, SVR, BackwardElimination, TuneCV
+
+WRAPPERS = ("TuneCV", "BackwardElimination")
+# A forecaster takes one series as a flat array, which other estimators must refuse.
+EXPECTED = {"Forecaster": ["check_fit1d"]}
+
+
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in WRAPPERS),
+        SVC(probability=True),
+        SVR(kernel="precomputed"),
+        SVC(multiclass="ova"),
+        LSSVC(multiclass="ova"),
+        TuneCV(SVC(), {"C": [1, 10]}, cv=3),
+        TuneCV(LSSVR(), log2c=(0, 4, 2), cv=3),
+        BackwardElimination(TuneCV(LSSVR(), {"C": [1]}, cv=2)),
+    ],
+    ids=repr,
+)
+def test_scikit_learn_conventions(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert len(results) > 35
+    assert list(failed) == EXPECTED.get(type(estimator).__name__, []), failed

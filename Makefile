@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/installed
 	$(BIN)/python -m hpsvm.tune jobs/indian-pines.toml --overwrite
+	$(BIN)/hpsvm report indian-pines-results.h5 --out indian-pines-report.html
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n 2 --dist loadgroup

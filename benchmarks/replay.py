@@ -50,7 +50,7 @@ def remembered(case, function, key, spec, task):
         first, again = (work.timed(function, key, spec, task)[1] for _ in range(2))
         SETUP[case] = max(first - again, 0)
     if name not in ANSWERS:
-        ANSWERS[name] = work.timed(function, key, spec, task)
+        ANSWERS[name] = work.timed(function, key, spec, task)[:2]
     return ANSWERS[name]
 
 

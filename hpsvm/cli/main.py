@@ -13,6 +13,7 @@ from hpsvm.cli.export import export
 from hpsvm.cli.inspect import inspect
 from hpsvm.cli.output import report_error
 from hpsvm.cli.predict import predict
+from hpsvm.cli.report import report
 from hpsvm.cli.show import show
 from hpsvm.cli.submit import submit
 from hpsvm.cli.tune import tune
@@ -22,6 +23,7 @@ from hpsvm.errors import InputError, RunError
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(tune)
 app.command()(show)
+app.command()(report)
 app.command()(predict)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(submit)
 app.command()(inspect)

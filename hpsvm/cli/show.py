@@ -12,20 +12,24 @@ from hpsvm.cli.summary import describe_job, print_summary, print_table
 _WIDEST_CONFUSION = 24
 
 
+def current_summary(path: Path) -> dict[str, Any]:
+    """A job that is stored as running counts as interrupted if its writer has died."""
+    from hpsvm.store.claim import is_abandoned
+    from hpsvm.store.results import read_summary
+
+    abandoned = is_abandoned(path)  # Asked first: the writer may finish in between.
+    summary = {**read_summary(path), "file": str(path)}
+    if summary["status"] == "running" and abandoned and is_abandoned(path):
+        summary["status"] = "interrupted"
+    return summary
+
+
 def show(
     results: Annotated[list[Path], typer.Argument(help="One results file, or several to compare.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show the results of a finished or a running job."""
-    from hpsvm.store.claim import is_abandoned
-    from hpsvm.store.results import read_summary
-
-    summaries = []
-    for path in results:
-        abandoned = is_abandoned(path)  # Asked first: the writer may finish in between.
-        summaries.append({**read_summary(path), "file": str(path)})
-        if summaries[-1]["status"] == "running" and abandoned and is_abandoned(path):
-            summaries[-1]["status"] = "interrupted"
+    summaries = [current_summary(path) for path in results]
     if as_json:
         print_json(summaries[0] if len(results) == 1 else {"results": summaries})
     elif len(results) > 1:

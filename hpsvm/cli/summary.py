@@ -58,7 +58,7 @@ def _test_line(test: dict[str, Any]) -> str:
     return f"{', '.join(figures)} on {test['rows']:,} {rows}"
 
 
-def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def facts_of(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     best, seconds = summary["best"], summary["seconds"]
     if summary["status"] != "complete":
         yield "Status", summary["status"]
@@ -97,7 +97,7 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def print_summary(summary: dict[str, Any], file: str) -> None:
-    for title, text in (*_facts(summary), ("Results", file)):
+    for title, text in (*facts_of(summary), ("Results", file)):
         print(f"{title:<11} {plain(text)}")
 
 

@@ -246,9 +246,7 @@ class Classifier(ClassifierMixin, Machines):
             return -values[:, 0]
         if self._fitted.scheme == "ova" or self.decision_function_shape == "ovo":
             return values
-        signs = prediction.pair_signs(len(self.classes_))
-        lead = values @ signs  # Squeezed into ±1/3, it orders equal votes and no others.
-        return np.asarray(prediction.votes(values, signs) + lead / (3 * (abs(lead) + 1)))
+        return prediction.standings(values, prediction.pair_signs(len(self.classes_)))
 
 
 class Regressor(RegressorMixin, Machines):

@@ -1,6 +1,7 @@
 """LS-SVMs that choose their parameters by the evidence, and know how sure they are."""
 
 from dataclasses import replace
+from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -23,6 +24,7 @@ from hpsvm.solvers.evidence import Spectrum, per_input_cost
 from hpsvm.solvers.kernels import gram
 
 _OCTAVES = np.arange(-10.0, 15.0, 1.5)  # Of gamma, about one over the data's total variance.
+_WORST = 1e12
 
 
 class _Bayesian(BaseEstimator):
@@ -38,33 +40,38 @@ class _Bayesian(BaseEstimator):
         return spectrum.best_C() if self.C == "evidence" else (float(self.C), True)
 
     def _level3(self, X: np.ndarray, y: np.ndarray, kernel: Kernel) -> float:
-        """The best gamma among those for which level 2 has a minimum, if there are any."""
+        """Level 3 is unbounded where a fit interpolates, so the plain evidence finds its basin."""
         from scipy.optimize import minimize_scalar
 
-        unit, found = 1 / (X.var(axis=0).sum() or 1), {}
+        unit = 1 / (X.var(axis=0).sum() or 1)
 
-        def cost(octave: float) -> float:
+        @cache
+        def costs(octave: float) -> tuple[float, float]:
             spectrum = Spectrum.of(gram(replace(kernel, gamma=unit * 2**octave), X, X), y)
             C, settled = self._level2(spectrum)
-            found[octave] = not settled, min(spectrum.level3(C), 1e12)
-            return float(found[octave][1] + 1e6 * (not settled))
+            third = min(spectrum.level3(C), _WORST) if settled else _WORST
+            return spectrum.level2(C).cost + np.log(C), third
 
-        start = min(_OCTAVES if kernel.name == "rbf" else _OCTAVES[:10], key=cost)
-        minimize_scalar(cost, bounds=(start - 1.5, start + 1.5), options={"xatol": 0.01})
-        return float(unit * 2 ** min(found, key=found.__getitem__))
+        start = min(_OCTAVES if kernel.name == "rbf" else _OCTAVES[:10], key=costs)
+        which, bounds = int(costs(start)[1] < _WORST), (start - 1.5, start + 1.5)
+        near = minimize_scalar(lambda at: costs(at)[which], bounds=bounds, options={"xatol": 0.01})
+        return float(unit * 2 ** min(start, near.x, key=lambda at: costs(at)[which]))
 
     def _per_input(self, X: np.ndarray, y: np.ndarray, gamma: float) -> tuple[float, np.ndarray]:
         """C and the gammas, from those of one shared width."""
         from scipy.optimize import minimize
 
-        C = self._level2(Spectrum.of(gram(Kernel("rbf", gamma), X, X), y))[0]
-        # Each input starts with the same weight, whatever its unit.
-        variances = np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 1.0)
-        gammas = np.log(gamma * variances.mean() / variances)
-        limits = (-10.0, 18.0) if self.C == "evidence" else (np.log(C), np.log(C))
-        bounds = [limits, *((each - 20, each + 10) for each in gammas)]
-        start = np.r_[np.clip(np.log(C), *limits), gammas]
-        best = np.exp(minimize(per_input_cost(X, y), start, jac=True, bounds=bounds).x)
+        # Each input starts with the same weight, whatever its unit. The best shared width may be
+        # nearly linear, and a basin of its own, so a middling one is tried too.
+        variances, found = np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 1.0), []
+        for gammas in (gamma * variances.mean() / variances, 1 / (X.shape[1] * variances)):
+            scaled = X * np.sqrt(gammas)
+            C = self._level2(Spectrum.of(gram(Kernel(), scaled, scaled), y))[0]
+            limits = (-10.0, 18.0) if self.C == "evidence" else (np.log(C), np.log(C))
+            bounds = [limits, *((each - 20, each + 10) for each in np.log(gammas))]
+            start = np.r_[np.clip(np.log(C), *limits), np.log(gammas)]
+            found.append(minimize(per_input_cost(X, y), start, jac=True, bounds=bounds))
+        best = np.exp(min(found, key=lambda result: result.fun).x)
         return float(best[0]), best[1:]
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> Self:
@@ -73,20 +80,27 @@ class _Bayesian(BaseEstimator):
         self._stretch = np.ones(X.shape[1])
         if self.gamma == "per_input" and self.kernel != "rbf":
             raise InputError(f"one width per input needs the rbf kernel, not {self.kernel}")
+        # A repeated row would be taken as proof that there is no noise.
+        once = np.sort(np.unique(np.column_stack([X, y]), axis=0, return_index=True)[1])
         if self.kernel != "linear":
-            gamma = self._level3(X, y, kernel) if isinstance(self.gamma, str) else float(self.gamma)
+            gamma = (
+                self._level3(X[once], y[once], kernel)
+                if isinstance(self.gamma, str)
+                else float(self.gamma)
+            )
             kernel = replace(kernel, gamma=gamma)
         self.gamma_: Any = kernel.gamma
         self.C_ = 0.0
         if self.gamma == "per_input":
-            self.C_, self.gamma_ = self._per_input(X, y, kernel.gamma)
+            self.C_, self.gamma_ = self._per_input(X[once], y[once], kernel.gamma)
             self.relevance_ = self.gamma_ * X.var(axis=0)
             self.ranking_ = 1 + np.argsort(np.argsort(-self.relevance_, kind="stable"))
             kernel, self._stretch = Kernel("rbf", 1.0), np.sqrt(self.gamma_)
         self._origin = X.mean(axis=0) * (self.kernel != "poly")  # It changes only the rounding.
         vectors, N = (X - self._origin) * self._stretch, len(y)
         spectrum = Spectrum.of(K := gram(kernel, vectors, vectors), y)
-        self.C_ = C = self.C_ or self._level2(spectrum)[0]
+        distinct = spectrum if len(once) == N else Spectrum.of(K[np.ix_(once, once)], y[once])
+        self.C_ = C = self.C_ or self._level2(distinct)[0]
         self.level1_, self.level2_, self.level3_ = (
             spectrum.level1(C),
             spectrum.level2(C),

@@ -60,8 +60,7 @@ class Forecaster(Machines):
 
     def _settled(self, problem: Problem) -> dict[str, float]:
         lag = default_lag(problem.X) if self.lag == "auto" else int(self.lag)
-        check_lag(problem, lag)
-        inputs = windows(problem.X, lag)
+        inputs = windows(problem.X, min(lag, len(problem.y)))
         return super()._settled(problem) | {
             "lag": lag,
             "gamma": self._gamma(inputs, np.ones(len(inputs))),
@@ -70,7 +69,9 @@ class Forecaster(Machines):
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """X is (times,) or (times, series), oldest first and evenly spaced."""
         (series, y), spec = self._training_data(X, y), self._spec()
-        return self._adopt(self._solve(Problem(spec, arrange(spec, series, y, np.ones(len(y))))))
+        problem = Problem(spec, arrange(spec, series, y, np.ones(len(y))))
+        check_lag(problem, int(self._settled(problem)["lag"]))
+        return self._adopt(self._solve(problem))
 
     def _adopt(self, model: Model) -> Self:
         self.lag_ = int(model.rows[0])

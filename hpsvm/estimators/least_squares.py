@@ -1,9 +1,11 @@
 """The exact LS-SVMs."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 
+from hpsvm.errors import InputError
 from hpsvm.estimators.base import Classifier, Regressor
 from hpsvm.fitted import Model
 from hpsvm.models.problem import Problem, arrange
@@ -79,6 +81,8 @@ class RobustLSSVR(Regressor):
         self.weighting, self.delta = weighting, delta
 
     def _settled(self, problem: Problem) -> dict[str, float]:
+        if self.delta and self.weighting not in robust.DELTAS:
+            raise InputError(f"delta does not apply to {self.weighting} weights")
         delta = self.delta or robust.DELTAS.get(self.weighting, 0.0)
         return super()._settled(problem) | {"delta": delta}
 
@@ -89,4 +93,6 @@ class RobustLSSVR(Regressor):
 
     def _adopt(self, model: Model) -> Self:
         self.weights_ = model.weights
+        for doubt in robust.doubts(model.weights):
+            warnings.warn(doubt, stacklevel=3)
         return super()._adopt(model)

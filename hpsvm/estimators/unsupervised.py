@@ -74,13 +74,18 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.gamma_ = 1 / (X.shape[1] * X.var() or 1) if self.gamma == "scale" else self.gamma
         self._kernel = Kernel(self.kernel, float(self.gamma_), int(self.degree), float(self.coef0))
         inner = decomposition.KernelPCA(self.n_components, kernel="precomputed", random_state=0)
-        self._inner = inner.set_output(transform="default").fit(gram(self._kernel, X, X))
+        self._inner = inner.set_output(transform="default").fit(self._gram(X))
         self.eigenvalues_, self.eigenvectors_ = inner.eigenvalues_, inner.eigenvectors_
         self._n_features_out = len(self.eigenvalues_)
         return self
 
+    def _gram(self, X: np.ndarray) -> np.ndarray:
+        """Against the training rows. A linear kernel keeps its digits about their mean."""
+        origin = self.X_fit_.mean(axis=0) * (self.kernel == "linear")
+        return gram(self._kernel, X - origin, self.X_fit_ - origin)
+
     def _scores(self, X: np.ndarray) -> np.ndarray:
-        return np.asarray(self._inner.transform(gram(self._kernel, X, self.X_fit_)))
+        return np.asarray(self._inner.transform(self._gram(X)))
 
     def transform(self, X: Any) -> np.ndarray:
         return np.vstack([self._scores(rows) for rows in _new_rows(self, X)])
@@ -118,6 +123,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """Pre-images of scores."""
         check_is_fitted(self, "X_fit_")
         scores = check_array(X, dtype=np.float64)
+        if scores.shape[1] != (components := len(self.eigenvalues_)):
+            raise InputError(f"X has {scores.shape[1]} columns, for {components} components")
         batches = gen_batches(len(scores), _ROWS_AT_A_TIME)
         return np.vstack([self._pre_images(scores[rows], None) for rows in batches])
 

@@ -142,7 +142,7 @@ def _close(problem: Problem, task: Task, basis: nystroem.Basis) -> TaskSums:
     moments[np.tri(size, dtype=bool)] = task.given * _units(problem, task)
     equations = nystroem.equations_of(moments, len(rows))
     if not task.folds and problem.spec.l0:
-        solved = [nystroem.sparse_solution(basis, equations, task.Cs[0])]
+        solved = [nystroem.sparse_solution(basis, equations, task.Cs[0], len(problem.y))]
     else:
         solved = list(nystroem.solutions(basis, equations, task.Cs))
     beta, bias = np.hstack([each for each, _ in solved]), np.hstack([each for _, each in solved])

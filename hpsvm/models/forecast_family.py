@@ -33,6 +33,11 @@ def check_lag(problem: Problem, lag: int) -> None:
         if lag >= len(past):
             where = "the series has" if fold is None else f"fold {fold + 1} trains on"
             raise InputError(f"lag is {lag:,}, but {where} only {len(past):,} times")
+    first = min((problem.held(fold)[0] for fold in range(len(problem.roles))), default=None)
+    if first is not None and problem.spec.horizon > (ahead := len(problem.y) - first):
+        raise InputError(
+            f"horizon is {problem.spec.horizon:,}, but only {ahead:,} times are held out"
+        )
 
 
 def _starts(problem: Problem, fold: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hpsvm.fitted import Kernel
-from hpsvm.matrix import Matrix
+from hpsvm.matrix import Matrix, in_columns
 from hpsvm.models.assembly import Machine, fit_sums
 from hpsvm.models.problem import Problem
 from hpsvm.models.scoring import Tally
@@ -132,12 +132,27 @@ def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
             yield Machine(machine, rows, alpha[0, :, column], bias[0, column])
 
 
+def _merged_weights(problem: Problem) -> np.ndarray:
+    """The first of repeated rows takes the weight of all, or they would seem free of noise."""
+    X = in_columns(problem.X, np.unique(problem.X.indices)) if problem.sparse else problem.X
+    # Equal rows have equal projections, and others all but never do.
+    marks = np.asarray((X * np.random.default_rng(0).random(X.shape[1])).sum(axis=1))
+    _, first, merged = np.unique(
+        np.c_[marks, problem.y], axis=0, return_index=True, return_inverse=True
+    )
+    return np.bincount(first[merged], problem.weights, len(marks))
+
+
 def _evidence(problem: Problem, task: Task) -> TaskSums:
     """The machines count as independent, so their logarithms add up."""
+    weights = problem.derived("merged weights", lambda: _merged_weights(problem))
     scores = np.zeros((len(task.Cs), 1, len(problem.machines)))
     for machines, rows, K, Y in _systems(problem, task):
-        found = log_evidence(_square(K, rows), Y, problem.weights[rows], np.array(task.Cs))
-        scores[:, 0, machines] = found
+        once = np.flatnonzero(weights[rows])
+        square = K[np.ix_(once, rows[once])]
+        scores[:, 0, machines] = log_evidence(
+            square, Y[once], weights[rows[once]], np.array(task.Cs)
+        )
     return {"scores": scores, "losses": -scores}
 
 

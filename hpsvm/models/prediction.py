@@ -12,6 +12,7 @@ from hpsvm.matrix import Matrix, as_dense, as_sparse, values_per_row
 from hpsvm.models import probability
 from hpsvm.solvers.kernels import gaussian, gram, left_factor, right_factor, sparse_gram
 from hpsvm.solvers.sparse import SparseRows
+from hpsvm.validation.curves import LEVELS
 
 _BLOCK_ENTRIES = 1 << 18  # Kernel values at a time: two megabytes, which stay in cache.
 _VECTORS = 2048  # At a time.
@@ -116,6 +117,26 @@ def decider(model: Model) -> Callable[[np.ndarray], np.ndarray]:
 
 def predict(model: Model, X: Matrix) -> np.ndarray:
     return np.concatenate(list(map(decider(model), _blocks(model, X))))
+
+
+def standings(values: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """One-vs-one votes, with a lead of less than ±1/3 that orders equal votes and no others."""
+    lead = values @ signs
+    return np.asarray(votes(values, signs) + lead / (3 * (abs(lead) + 1)))
+
+
+def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
+    """Class numbers; how likely each class is, for ROC curves; and the first machine's output."""
+    decide, signs, parts = decider(model), pair_signs(len(model.counts)), []
+    for values in _blocks(model, X):
+        if model.sigmoids is not None:
+            shares = probability.of_outputs(model, values)
+        elif model.scheme == "ova":
+            shares = (1 + values / (1 + abs(values))) / 2
+        else:
+            shares = (standings(values, signs) + 0.5) / signs.shape[1]
+        parts.append((decide(values), np.uint16(shares * (LEVELS - 1)), values[:, 0]))
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def predict_with_confidence(model: Model, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

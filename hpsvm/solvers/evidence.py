@@ -109,8 +109,8 @@ def _log_likelihood(log_determinant: np.ndarray, fit: np.ndarray, freedom: int) 
 def log_evidence(K: np.ndarray, Y: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> np.ndarray:
     """(Cs, targets): the marginal likelihood of Y, with a flat prior on the bias and the best mu.
 
-    It has no term for the constant vector, so unlike level 2 it stays bounded, and can rank any
-    pair of C and kernel.
+    It has no term for the constant vector, so unlike level 2 it stays bounded if no row is
+    repeated, and can rank any pair of C and kernel.
     """
     roots = np.sqrt(weights)
     mirror = roots / np.linalg.norm(roots)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from hpsvm.errors import InputError
 from hpsvm.fitted import Kernel
 from hpsvm.matrix import Matrix
 from hpsvm.solvers.kernels import gram
@@ -34,7 +35,7 @@ def basis_of(kernel: Kernel, prototypes: Matrix) -> Basis:
     K[np.diag_indices_from(K)] += _JITTER * (abs(K.diagonal()).max() or 1)
     L, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
     if failed:
-        raise ArithmeticError("a fixed-size model needs a positive definite kernel")
+        raise InputError("a fixed-size model needs a positive definite kernel")
     return Basis(kernel, prototypes, L)
 
 
@@ -102,18 +103,20 @@ def _within(L: np.ndarray, equations: Equations, C: float) -> tuple[np.ndarray, 
     return linalg.solve_triangular(R, v, check_finite=False), equations.bias(U @ v)
 
 
-def sparse_solution(basis: Basis, equations: Equations, C: float) -> tuple[np.ndarray, np.ndarray]:
+def sparse_solution(
+    basis: Basis, equations: Equations, C: float, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     """A solution on the few prototypes that survive L0 reweighting.
 
     Each round minimises Σ|β_j|²/|β_j before|² + (squared errors)/price, whose first term tends to
     a count of the prototypes in use. A lone prototype stays if it explains 4·price, which is set
-    to Schwarz's ln(rows) times the fit's mean squared error. The targets share their prototypes.
+    to Schwarz's ln(`count` of rows) times the mean squared error. Targets share their prototypes.
     """
     L, (A, B, squares) = basis.L, equations[:3]
     w = _ridge(A, B, C)
-    noise = (squares.sum() - np.vdot(w, 2 * B - A @ w)) / equations.weight
-    noise = max(noise, 1e-8 * squares.sum() / equations.weight, 1e-300)
-    price = noise * max(np.log(equations.weight) / 4, 1)
+    noise = (squares.sum() - np.vdot(w, 2 * B - A @ w)) / count
+    noise = max(noise, 1e-8 * squares.sum() / count, 1e-300)
+    price = noise * max(np.log(count) / 4, 1)
     beta, alive = blas.dtrsm(1.0, L, w, lower=True, trans_a=True), np.arange(len(L))
     for _ in range(_L0_ROUNDS):
         sizes = np.linalg.norm(beta, axis=1)

@@ -43,6 +43,10 @@ def _fields(text: str) -> dict[str, Any]:
     return {key: _frozen(value) for key, value in json.loads(text).items()}
 
 
+def read_schema(group: h5py.Group) -> Schema:
+    return Schema(**_fields(group.attrs["schema"]))
+
+
 def read_predictor(group: h5py.Group) -> Predictor:
     attrs = group.attrs
     columns = group["columns"][:] if "columns" in group else None
@@ -59,4 +63,4 @@ def read_predictor(group: h5py.Group) -> Predictor:
     if "scene" in attrs:
         centre, axes = group["pca_centre"][:], group["pca_axes"][:]
         recipe = Recipe(**_fields(attrs["scene"]), centre=centre, axes=axes)
-    return Predictor(model, scaling, Schema(**_fields(attrs["schema"])), recipe)
+    return Predictor(model, scaling, read_schema(group), recipe)

@@ -16,8 +16,8 @@ import numpy as np
 
 from hpsvm import __version__
 from hpsvm.errors import InputError
-from hpsvm.fitted import Predictor
-from hpsvm.store.predictor import read_predictor, write_predictor
+from hpsvm.fitted import Predictor, Schema
+from hpsvm.store.predictor import read_predictor, read_schema, write_predictor
 from hpsvm.store.trials import Trials
 from hpsvm.validation.splits import HELD, TRAIN
 
@@ -45,6 +45,21 @@ class Results:
     pending: dict[str, Partial] = field(default_factory=dict)
     predictor: Predictor | None = None
     fitted_params: dict[str, Any] | None = None  # Those of the predictor.
+    views: dict[str, np.ndarray] = field(default_factory=dict)  # Arrays for the report's pictures.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What a reader needs to describe a job."""
+
+    summary: dict[str, Any]
+    job: dict[str, Any]
+    versions: dict[str, str]
+    fingerprints: dict[str, str]
+    trials: dict[str, np.ndarray]
+    sign: int  # Times a score, it gives a cost.
+    views: dict[str, np.ndarray]
+    schema: Schema | None
 
 
 @cache
@@ -94,6 +109,8 @@ def serialise(results: Results) -> memoryview:
             group["done"] = sorted(partial.done)
             for name, values in partial.sums.items():
                 group[f"sums/{name}"] = values
+        for name, values in results.views.items():
+            file[f"views/{name}"] = values
         if results.predictor:
             write_predictor(file.create_group("model"), results.predictor)
             file["model"].attrs["params"] = json.dumps(results.fitted_params)
@@ -134,10 +151,21 @@ def read_model(path: Path) -> Predictor:
         return read_predictor(file["model"])
 
 
-def read_trials(path: Path) -> dict[str, np.ndarray]:
-    """The columns of /trials."""
+def _views(file: h5py.File) -> dict[str, np.ndarray]:
+    return {name: np.asarray(values[()]) for name, values in file.get("views", {}).items()}
+
+
+def read_snapshot(path: Path) -> Snapshot:
     with _opened(path) as file:
-        return {name: column[:] for name, column in file["trials"].items()}
+        return Snapshot(
+            **{
+                k: json.loads(file.attrs[k]) for k in ("summary", "job", "versions", "fingerprints")
+            },
+            trials={name: column[:] for name, column in file["trials"].items()},
+            sign=1 if file["trials"].attrs["lower_is_better"] else -1,
+            views=_views(file),
+            schema=read_schema(file["model"]) if "model" in file else None,
+        )
 
 
 def read_results(path: Path) -> Results:
@@ -153,6 +181,7 @@ def read_results(path: Path) -> Results:
             trials=Trials(*shape),
             spare=spare.read(file["spare"]) if "spare" in file else spare,
             summary=json.loads(file.attrs["summary"]),
+            views=_views(file),
         )
         for key, group in file.get("pending", {}).items():
             sums = {name: values[:] for name, values in group["sums"].items()}

@@ -27,7 +27,7 @@ class Trials:
     def __init__(self, folds: int, sign: int) -> None:
         self.folds, self.sign = folds, sign
         fields = [("kernel", "S16"), ("asked", "i4"), ("round", "i4"), ("failed", "?")]
-        fields += [(name, "f8") for name in PARAMETERS]
+        fields += [(name, "f8") for name in (*PARAMETERS, "finished")]
         self._rows = np.zeros(
             64, [*fields, *((n, kind, (folds,)) for n, kind in _PER_FOLD.items())]
         )
@@ -56,7 +56,7 @@ class Trials:
     def inherit(self, row: int, earlier: "Trials") -> None:
         """Take over what an earlier run computed for this point. Failures are tried again."""
         if (source := earlier.index.pop(self.points[row], None)) is not None:
-            for name in _PER_FOLD:
+            for name in (*_PER_FOLD, "finished"):
                 self[name][row] = earlier[name][source]
 
     def fail(self, row: int, cause: str) -> None:
@@ -108,7 +108,7 @@ class Trials:
         return int(rows[np.lexsort([np.nan_to_num(key[rows]) for key in keys])[0]])
 
     def write(self, group: h5py.Group, rows: np.ndarray, searching: bool) -> None:
-        for name in ("kernel", *PARAMETERS, "round", *_PER_FOLD):
+        for name in ("kernel", *PARAMETERS, "round", "finished", *_PER_FOLD):
             group[name] = self[name][rows]
         group["score"] = self.scores()[rows]
         group["seconds"] = self["fold_seconds"][rows].sum(axis=1)
@@ -127,5 +127,6 @@ class Trials:
             self.add(tuple(sorted([*values, ("kernel", kernel.decode())])))
         for name in _PER_FOLD:
             self[name][first:] = group[name][:]
+        self["finished"][first:] = group.get("finished", 0)
         self["asked"][first:] = self.folds
         return self

@@ -31,7 +31,7 @@ from hpsvm.tuning import backends
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.job import WorkerKeys
 from hpsvm.tuning.observer import Observer, Progress
-from hpsvm.tuning.streaming import predict_rows, stream
+from hpsvm.tuning.streaming import Stream, predict_rows
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _map(
             yield (rows + down.start) * shape[1] + columns + across.start, X
 
     method = "predict_with_confidence" if request.confidence else "predict"
-    for places, rows, result in stream(dispatcher, predictor, batches(), method):
+    for places, rows, result in Stream(dispatcher, predictor)(batches(), method):
         if confidence is not None:
             result, confidence.flat[places[rows]] = result
         values.flat[places[rows]], done = result, done + len(result)
@@ -122,6 +122,8 @@ def _write_error_bars(
     """One decomposition serves all rows, so this process does it alone."""
     if summary["model"] != "lssvr":
         raise InputError(f"error bars need the model lssvr, not {summary['model']}")
+    if predictor.model.kernel.name == "sigmoid" or predictor.model.kernel.coef0 < 0:
+        raise InputError("error bars need a positive definite kernel, so no sigmoid or coef0 < 0")
     if not len(predictor.model.rows):
         raise InputError("the training targets were constant, so there are no error bars")
     posterior_need(len(predictor.model.rows)).check(memory_limit())

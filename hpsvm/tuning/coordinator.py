@@ -176,6 +176,7 @@ class Coordinator:
 
     def _record(self, group: Group, done: Done) -> None:
         trials, task = self.trials, group.tasks[0]
+        trials["finished"][group.rows] = self.dispatcher.now()
         if done.error:
             for row in group.rows:
                 trials.fail(row, describe(done.error))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hpsvm.cluster.executor import Executor
+from hpsvm.tuning.timeline import Timeline
 from hpsvm.tuning.work import timed
 
 _POLL = 0.1  # Seconds between ticks while nothing finishes.
@@ -44,6 +45,11 @@ class Dispatcher:
     def __init__(self, executor: Executor, tick: Callable[[], None]) -> None:
         self.executor, self.tick, self.usage = executor, tick, Usage()
         self._clock: float | None = None
+        self.timeline, self.origin = Timeline({}), time.monotonic()
+
+    def now(self) -> float:
+        """Seconds since the `origin`."""
+        return time.monotonic() - self.origin
 
     def _account(self) -> int:
         workers, now = self.executor.workers, time.perf_counter()
@@ -59,18 +65,18 @@ class Dispatcher:
         waiting = iter(calls)
         running: dict[Future[Any], Any] = {}
         # Not a SimpleQueue, which waits for ever if a signal's handler outlasts the timeout.
-        finished: queue.Queue[Future[Any]] = queue.Queue()
+        finished: queue.Queue[tuple[Future[Any], float]] = queue.Queue()
         while True:
             # A few spare tasks per worker hide the round trip.
             window = 2 + 3 * self._account()
             while len(running) < window and (call := next(waiting, None)):
                 future = self.executor.submit(timed, call.function, *call.args)
                 running[future] = call.tag
-                future.add_done_callback(finished.put)
+                future.add_done_callback(lambda future: finished.put((future, self.now())))
             if not running:
                 return
             try:
-                future = finished.get(timeout=_POLL)
+                future, arrived = finished.get(timeout=_POLL)
             except queue.Empty:
                 self.tick()
                 self.executor.check()
@@ -78,7 +84,9 @@ class Dispatcher:
             if error := future.exception():
                 self.tick()  # A signal or a lost cluster is not the task's fault.
                 self.executor.check()
-            value, seconds = (None, 0.0) if error else future.result()
+            value, seconds, worker = (None, 0.0, None) if error else future.result()
+            if worker:  # By this clock alone, since those of other nodes may differ.
+                self.timeline.add(worker, self.usage.workers, arrived - seconds, arrived)
             self.usage.tasks += error is None
             self.usage.busy_seconds += seconds
             yield Done(running.pop(future), value, seconds, error)

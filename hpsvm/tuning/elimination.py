@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hpsvm.errors import InputError
 from hpsvm.tuning.tunecv import TuneCV
 
 
@@ -32,6 +33,8 @@ class BackwardElimination(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         X, y = validate_data(self, X, y, dtype=np.float64)
         search = self.estimator if isinstance(self.estimator, TuneCV) else TuneCV(self.estimator)
+        if hasattr(search, "forecast"):
+            raise InputError("a forecaster's series are its targets, so none can be eliminated")
         search = clone(search).set_params(refit=False)
 
         def score(inputs: list[int]) -> float:

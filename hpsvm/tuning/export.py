@@ -16,7 +16,7 @@ from hpsvm.formats.predictions import inert
 from hpsvm.formats.selection import listed
 from hpsvm.formats.text import writing
 from hpsvm.store.claim import check_not_input, check_writable
-from hpsvm.store.results import read_model, read_summary, read_trials
+from hpsvm.store.results import read_model, read_snapshot
 from hpsvm.store.trials import PARAMETERS
 
 
@@ -62,12 +62,13 @@ def _labels(classes: tuple[str, ...]) -> tuple[tuple[str, ...], bool]:
 
 def export(results: Path, stem: Path) -> Iterator[str]:
     """Write the files, and yield lines for the user. The trials come first, as they always can."""
-    summary = read_summary(results)
+    run = read_snapshot(results)
+    summary = run.summary
     trials, model, ranges = (Path(f"{stem}{end}") for end in ("-trials.csv", ".model", ".range"))
     for path in (trials, model, ranges):
         check_not_input(path, results)
         check_writable(path)
-    _write_trials(trials, read_trials(results))
+    _write_trials(trials, run.trials)
     yield f"wrote {summary['trials']:,} trials to {trials}"
 
     predictor = read_model(results)

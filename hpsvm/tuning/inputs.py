@@ -15,6 +15,7 @@ from hpsvm.errors import InputError
 from hpsvm.fitted import Recipe, Scaling, Schema
 from hpsvm.formats.encoding import encoded, indicators, learn_encoding
 from hpsvm.formats.labels import meaning, target_values
+from hpsvm.formats.maps import NO_CLASS
 from hpsvm.formats.text import read_words
 from hpsvm.matrix import Matrix, as_dense, packed
 from hpsvm.models import FIXED_MODELS, MODELS, classifies
@@ -39,6 +40,16 @@ class TestSet:
 
 
 @dataclass(frozen=True)
+class Overview:
+    """A scene at every `step`-th pixel, for the report."""
+
+    X: np.ndarray
+    cells: np.ndarray  # (rows of X, 2)
+    truth: np.ndarray  # Each cell has the label of some training or test pixel within it.
+    step: int
+
+
+@dataclass(frozen=True)
 class Inputs:
     job: Job  # With the defaults that depend on the data.
     problem: Problem
@@ -49,6 +60,7 @@ class Inputs:
     fingerprints: dict[str, str]
     recipe: Recipe | None
     warnings: list[str]
+    overview: Overview | None
 
 
 def _fingerprint(*parts: object) -> str:
@@ -148,6 +160,19 @@ def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Noti
     return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin)
 
 
+def _overview(samples: Samples, y: np.ndarray, test: TestSet | None) -> Overview | None:
+    if not (pixels := samples.overview):
+        return None
+    step = samples.step
+    truth = np.full(
+        [-(-side // step) for side in samples.shape], NO_CLASS if y.dtype.kind == "i" else np.nan
+    )
+    for part, values in ((samples.train, y), (samples.test, test.y if test else None)):
+        if part:
+            truth[tuple((part.columns["place"] // step).T)] = values
+    return Overview(pixels.X, pixels.columns["place"] // step, truth, step)
+
+
 def load_inputs(job: Job, notice: Notice) -> Inputs:
     samples = read_samples(job, notice)
     schema, tol = samples.train.schema, job.tol or 1e-3
@@ -203,5 +228,14 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
         "folds": _fingerprint(roles),
     }
     return Inputs(
-        job, problem, roles, scaling, schema, test, fingerprints, samples.recipe, list(lost)
+        job,
+        problem,
+        roles,
+        scaling,
+        schema,
+        test,
+        fingerprints,
+        samples.recipe,
+        list(lost),
+        _overview(samples, y, test),
     )

@@ -69,6 +69,9 @@ def parse_range(name: str, given: Any) -> Range:
     else:
         found = tuple(dict.fromkeys(_numbers(name, given)))
 
+    if name == "lag" and isinstance(found, Span) and found.log:
+        found = tuple((2.0 ** np.arange(found.low, found.high + 1e-9, found.step)).tolist())
+
     values = found
     if isinstance(found, Span):
         values = tuple(2.0**x if found.log else x for x in (found.low, found.low + found.step))

@@ -13,14 +13,14 @@ from hpsvm.cluster.launch import Launch
 from hpsvm.errors import Interrupted, RunError
 from hpsvm.fitted import Predictor
 from hpsvm.matrix import values_per_row
-from hpsvm.models import family_of, prediction
-from hpsvm.models.forecast_family import forecast
+from hpsvm.models import family_of
 from hpsvm.models.limits import need_of, size_cache
 from hpsvm.models.tasks import setting_of
 from hpsvm.search import Strategy
+from hpsvm.solvers import robust
 from hpsvm.store.claim import Claim, check_not_input
 from hpsvm.store.results import Results, serialise
-from hpsvm.tuning import backends
+from hpsvm.tuning import backends, evaluation
 from hpsvm.tuning.coordinator import Coordinator
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.inputs import Inputs, TestSet, load_inputs
@@ -28,9 +28,9 @@ from hpsvm.tuning.job import Job
 from hpsvm.tuning.observer import Observer, Progress
 from hpsvm.tuning.resume import open_results
 from hpsvm.tuning.spaces import build_spaces, build_strategy, params_of
-from hpsvm.tuning.streaming import prediction_flops, stream
+from hpsvm.tuning.streaming import Stream, prediction_flops
 from hpsvm.tuning.summary import findings, outline, search_warnings
-from hpsvm.validation.assessment import assess_classes, assess_values
+from hpsvm.tuning.timeline import Timeline
 
 _SAVE_SECONDS, _REPORT_SECONDS = float(os.environ.get("HPSVM_SAVE_SECONDS", 2)), 0.2
 
@@ -56,12 +56,17 @@ class Run:
         self.seconds = dict.fromkeys(("search", "refit", "test"), 0.0)
         self.warnings, self.tested = list(inputs.warnings), 0
         self.test: dict[str, Any] | None = None
+        self.views: evaluation.Views = {}
         self.search_finished = False
         self.saved = self.reported = -np.inf
 
     def execute(self, executor: Executor) -> dict[str, Any]:
         self.dispatcher = Dispatcher(executor, self._tick)
         results = self.results
+        self.dispatcher.timeline = Timeline(results.views)
+        self.dispatcher.origin = self.observer.started - self.earlier.get("seconds", {}).get(
+            "total", 0
+        )
         self.coordinator = Coordinator(
             self.inputs.problem, self.dispatcher, results.trials, results.spare, results.pending
         )
@@ -124,6 +129,7 @@ class Run:
         elif model.sigmoids is None:
             model = self.coordinator.calibrated(model, trials.points[best])
         results.predictor = replace(results.predictor, model=model)
+        self.warnings += robust.doubts(model.weights)
         if not model.converged:
             cure = "; raise max_iter" if model.weights is None else "; try another weighting"
             self.warnings.append("the final fit did not converge" + cure)
@@ -132,34 +138,27 @@ class Run:
             self._save("running")  # Sending the model to the workers may take a while.
 
     def _test(self) -> None:
-        test, predictor = self.inputs.test, self.results.predictor
-        if not test or not predictor:
+        test, overview, predictor = self.inputs.test, self.inputs.overview, self.results.predictor
+        if not predictor or not (test or overview):
             return
-        if predictor.model.history is not None:
-            self._test_forecast(predictor, test)
+        if test and predictor.model.history is not None:
+            try:
+                self._keep(test, *evaluation.of_forecast(predictor, test))
+            except RunError as error:
+                self.warnings.append(str(error))
             return
-        binary, values = len(predictor.schema.classes) == 2, np.empty(len(test.y))
-        method = "outputs" if binary else "predict"
-        for _, rows, result in stream(self.dispatcher, predictor, [(0, test.X)], method):
-            values[rows], self.tested = result.ravel(), self.tested + len(result)
-        names = predictor.schema.class_names
-        if not test.classes:
-            self.test = assess_values(test.y, values)
-        elif binary:
-            chosen = prediction.decider(predictor.model)(values[:, None])
-            self.test = assess_classes(test.y, chosen, test.classes, names, values)
-        else:
-            self.test = assess_classes(test.y, values.astype(int), test.classes, names)
-        self.test["origin"] = test.origin
 
-    def _test_forecast(self, predictor: Predictor, test: TestSet) -> None:
-        try:
-            values = predictor.scaling.undo(forecast(predictor.model, len(test.y)))
-        except RunError as error:
-            self.warnings.append(str(error))
-            return
-        means = test.y.mean(axis=0)  # R² then compares with each series' own mean.
-        self.test = assess_values(test.y - means, values - means) | {"origin": test.origin}
+        def advance(rows: int) -> None:
+            self.tested += rows
+
+        stream = Stream(self.dispatcher, predictor)
+        if test:
+            self._keep(test, *evaluation.of_rows(stream, test, advance))
+        if overview:
+            self.views |= evaluation.of_overview(stream, overview)
+
+    def _keep(self, test: TestSet, figures: dict[str, Any], views: evaluation.Views) -> None:
+        self.test, self.views = figures | {"origin": test.origin}, self.views | views
 
     def _tick(self) -> None:
         self.observer.check()
@@ -230,6 +229,7 @@ class Run:
 
     def _save(self, status: str) -> dict[str, Any]:
         self.results.summary = self._summary(status)
+        self.results.views = self.views | self.dispatcher.timeline.views()
         self.claim.replace(serialise(self.results))
         self.saved = time.monotonic()
         return self.results.summary

@@ -29,6 +29,7 @@ from hpsvm.validation.splits import draw_quotas
 Notice = Callable[[str], None]
 
 _RANDOM_FRACTION, _SPATIAL_FRACTION = 0.1, 0.5
+_OVERVIEW_PIXELS = 65_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Samples:
     legend: dict[str, str] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
     labelled: np.ndarray | None = None  # Which of the file's rows `train` holds, if it lost any.
+    overview: Dataset | None = None  # Every `step`-th pixel of a scene each way, without labels.
+    step: int = 1
+    shape: tuple[int, ...] = ()
 
 
 def _check_present(job: Job) -> None:
@@ -214,7 +218,12 @@ def _from_scene(job: Job, notice: Notice) -> Samples:
         used = choose_bands(scene, job.exclude_bands, job.nodata, notice)
         recipe = Recipe(scene.names, used, job.nodata, tuple(sorted(set(job.areas))))
         recipe = with_components(scene, recipe, job.pca) if job.pca else recipe
-        places, X = pixel_features(scene, recipe, truth.codes > 0)
+        wanted, step = truth.codes > 0, int(np.ceil(np.sqrt(truth.codes.size / _OVERVIEW_PIXELS)))
+        wanted[::step, ::step] = True
+        places, X = pixel_features(scene, recipe, wanted)
+    shown, labelled = ~(places % step).any(axis=1), truth.codes[tuple(places.T)] > 0
+    shown_places, shown_X = places[shown], X[shown]
+    places, X = places[labelled], X[labelled]
     if not len(places):
         raise InputError(f"every pixel that {job.labels} labels is nodata in {job.train}")
     if lost := np.count_nonzero(truth.codes) - len(places):
@@ -228,7 +237,9 @@ def _from_scene(job: Job, notice: Notice) -> Samples:
     train, test, origin = _divide(job, data, mask, notice)
     training = replace(data.part(train), X=X[train].astype(np.float64))
     testing = data.part(test) if test.any() else None
-    return Samples(training, testing, origin, recipe, truth.legend, truth.colours)
+    overview = Dataset(data.source, shown_X, None, schema, None, {"place": shown_places})
+    samples = Samples(training, testing, origin, recipe, truth.legend, truth.colours)
+    return replace(samples, overview=overview, step=step, shape=truth.codes.shape)
 
 
 def read_samples(job: Job, notice: Notice) -> Samples:

@@ -8,7 +8,7 @@ import numpy as np
 from hpsvm.errors import InputError
 from hpsvm.fitted import KERNEL_PARAMETERS
 from hpsvm.matrix import squared_norms
-from hpsvm.models import MODELS, family_of
+from hpsvm.models import FIXED_MODELS, MODELS, family_of
 from hpsvm.models.forecast_family import check_lag
 from hpsvm.models.nu_forms import check_nu, largest_nu
 from hpsvm.models.problem import Problem, Spec
@@ -115,6 +115,8 @@ def path_parameter(model: str) -> str:
 def _check_applicable(keys: SearchKeys, problem: Problem) -> None:
     if problem.leave_one_out and not MODELS[keys.model].leave_one_out:
         raise InputError(f"{keys.model} has no shortcut for leave-one-out; use folds")
+    if keys.model in FIXED_MODELS and "sigmoid" in keys.kernel:
+        raise InputError("a fixed-size model needs a positive definite kernel, so no sigmoid")
     if "delta" in keys.ranges() and problem.spec.weighting not in DELTAS:
         raise InputError(f"delta does not apply to {problem.spec.weighting} weights")
     for name in keys.ranges():

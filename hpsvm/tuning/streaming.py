@@ -22,38 +22,38 @@ def prediction_flops(vectors: int, features: int) -> int:
     return vectors * (2 * features + 100)
 
 
-def stream(
-    dispatcher: Dispatcher,
-    predictor: Predictor,
-    batches: Iterable[tuple[Any, Matrix]],
-    method: str,
-) -> Iterator[tuple[Any, slice, Any]]:
-    """Apply a function of `models.prediction` to tagged batches of unscaled rows.
+class Stream:
+    """A model on the workers."""
 
-    Yields a tag, some of that batch's rows and their result, in the order they finish.
-    """
-    key, (arrays, *outline) = uuid.uuid4().hex, work.taken_apart(predictor.model, predictor.scaling)
-    dispatcher.executor.share(key, arrays)
+    def __init__(self, dispatcher: Dispatcher, predictor: Predictor) -> None:
+        self.dispatcher, self.predictor, self._key = dispatcher, predictor, uuid.uuid4().hex
+        arrays, *self._outline = work.taken_apart(predictor.model, predictor.scaling)
+        dispatcher.executor.share(self._key, arrays)
 
-    def pieces(X: Matrix) -> Iterator[slice]:
-        rows, features = (
-            X.shape[0],
-            max(values_per_row(X), values_per_row(predictor.model.vectors), 1),
-        )
-        flops = prediction_flops(len(predictor.model.rows) + 1, features)
+    def _pieces(self, X: Matrix) -> Iterator[slice]:
+        model, rows = self.predictor.model, X.shape[0]
+        features = max(values_per_row(X), values_per_row(model.vectors), 1)
+        flops = prediction_flops(len(model.rows) + 1, features)
         size = max(min(max(_FEWEST_ROWS, int(_TASK_FLOPS / flops)), _MOST_VALUES // features), 1)
         return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
-    calls = (
-        Call((tag, rows), work.apply, (key, *outline, method, X[rows]))
-        for tag, X in batches
-        for rows in pieces(X)
-    )
-    for done in dispatcher.map(calls):
-        if done.error:
-            raise RunError(f"the prediction failed: {describe(done.error)}")
-        tag, rows = done.tag
-        yield tag, rows, done.value
+    def __call__(
+        self, batches: Iterable[tuple[Any, Matrix]], method: str
+    ) -> Iterator[tuple[Any, slice, Any]]:
+        """Apply a function of `models.prediction` to tagged batches of unscaled rows.
+
+        Yields a tag, some of that batch's rows and their result, in the order they finish.
+        """
+        calls = (
+            Call((tag, rows), work.apply, (self._key, *self._outline, method, X[rows]))
+            for tag, X in batches
+            for rows in self._pieces(X)
+        )
+        for done in self.dispatcher.map(calls):
+            if done.error:
+                raise RunError(f"the prediction failed: {describe(done.error)}")
+            tag, rows = done.tag
+            yield tag, rows, done.value
 
 
 def predict_rows(
@@ -64,9 +64,9 @@ def predict_rows(
     expected: int,
     progress: Callable[[Progress], None] | None,
 ) -> np.ndarray:
-    """The results of `stream`, in the order of the rows."""
+    """The results of a `Stream`, in the order of the rows."""
     parts, done = {}, 0
-    for batch, rows, result in stream(dispatcher, predictor, enumerate(batches), method):
+    for batch, rows, result in Stream(dispatcher, predictor)(enumerate(batches), method):
         parts[batch, rows.start], done = result, done + len(result)
         if progress:
             progress(Progress("predict", done, max(expected, done), None))

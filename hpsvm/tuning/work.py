@@ -1,7 +1,10 @@
 """The functions that run on workers."""
 
+import os
+import platform
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -21,9 +24,10 @@ _MODEL_ARRAYS, _SCALING_ARRAYS = (
 )
 
 
-def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return function(*args), time.perf_counter() - start
+def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float, Hashable]:
+    """The result, its seconds, and who worked them."""
+    start, worker = time.perf_counter(), (platform.node(), os.getpid(), threading.get_ident())
+    return function(*args), time.perf_counter() - start, worker
 
 
 def _problem(key: str, spec: Spec) -> Problem:

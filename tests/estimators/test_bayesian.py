@@ -66,6 +66,24 @@ def test_level_three_does_not_depend_on_units_and_agrees_with_the_search():
     assert model.level1_.zeta**-0.5 == pytest.approx(0.2, rel=0.2)  # The noise of the wave.
 
 
+def test_neither_a_lack_of_noise_nor_repeated_rows_mislead_it():
+    x = np.linspace(-3, 3, 80)[:, None]
+    assert (
+        BayesianLSSVR().fit(x, np.sin(5 * x[:, 0])).score(x[1:] - 0.03, np.sin(5 * x[1:, 0] - 0.15))
+        > 0.999
+    )
+    rng = np.random.default_rng(1)
+    X = rng.uniform(-2, 2, (500, 5))
+    y, rows = np.sin(X[:, 0]) + X[:, 1] + 0.3 * rng.normal(size=500), np.r_[:100, :10]
+    for model in (
+        TuneCV(LSSVR(), scoring="evidence"),
+        BayesianLSSVR(),
+        BayesianLSSVR(gamma="per_input"),
+    ):
+        assert np.mean((model.fit(X[rows], y[rows]).predict(X[100:]) - y[100:]) ** 2) < 0.15
+    assert sorted(model.ranking_[:2]) == [1, 2]
+
+
 def test_class_posteriors_approach_the_true_ones_and_follow_the_prior():
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     X, new = rng.normal(size=(400, 2)) + 1.5 * y[:, None], rng.normal(size=(200, 2)) + 0.75

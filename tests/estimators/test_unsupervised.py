@@ -30,11 +30,11 @@ def test_a_pre_image_is_nearest_to_the_projection_in_feature_space():
 
 
 def test_the_linear_kernel_denoises_as_pca():
-    X = make_blobs(60, 5, random_state=0)[0]
-    pca = PCA(2).fit(X)
+    X = make_blobs(60, 5, random_state=0)[0] + 1e6
+    pca = PCA(2, svd_solver="full").fit(X)
     expected = pca.inverse_transform(pca.transform(X + 1))
     np.testing.assert_allclose(
-        KernelPCA(2, kernel="linear").fit(X).denoise(X + 1), expected, atol=1e-8
+        KernelPCA(2, kernel="linear").fit(X).denoise(X + 1), expected, rtol=0, atol=1e-6
     )
 
 

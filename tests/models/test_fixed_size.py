@@ -111,6 +111,8 @@ def test_l0_keeps_few_prototypes_and_refits_on_those(unit):
     whole, thin = (FixedSizeLSSVR(C=50, gamma=0.5, l0=l0).fit(X, y * unit) for l0 in (False, True))
     assert len(thin.support_) < 20 < len(whole.support_) / 5
     assert thin.score(new, truth * unit) > whole.score(new, truth * unit) - 0.01
+    scaled = FixedSizeLSSVR(C=50 / unit, gamma=0.5, l0=True).fit(X, y, np.full(600, unit))
+    assert abs(len(scaled.support_) - len(thin.support_)) <= 2
     features = Nystroem(gamma=0.5, n_components=len(thin.support_)).fit(X[thin.support_])
     expected = Ridge(alpha=1 / 50).fit(features.transform(X), y).predict(features.transform(new))
     np.testing.assert_allclose(thin.predict(new) / unit, expected, atol=1e-6)

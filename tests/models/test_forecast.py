@@ -101,6 +101,7 @@ def test_a_job_forecasts_several_series_in_their_own_units():
         ("a,b\n1,2\n2,\n3,4\n", {}, "line 3: 'b' is missing"),
         ("1,x\n2,y\n3,x\n", {}, "is text"),
         ("1\n2\n" * 20, {"params": {"lag": 20}}, "fold 1 trains on only 20 times"),
+        ("1\n2\n" * 20, {"horizon": 21}, "only 20 times are held out"),
         ("1\n2\n" * 20, {"cv": "loo"}, "needs time:5"),
         ("level\n1\n2\n\n4\n" + "1\n2\n" * 20, {}, "line 4 is empty"),
     ],

@@ -23,6 +23,12 @@ def test_the_fit_is_a_fixed_point_of_its_weights():
     assert set(np.argsort(model.weights_)[:10] % 10) == {3}
 
 
+def test_rejecting_much_of_a_clean_signal_brings_a_warning():
+    x = np.linspace(-3, 3, 80)
+    with pytest.warns(UserWarning, match="of the rows were taken for outliers"):
+        RobustLSSVR(C=100, gamma=2).fit(x[:, None], np.where(x > 1, 3 * np.sin(2 * x - 2), 0))
+
+
 def test_a_grid_scores_as_gridsearchcv():
     grid, keys = {"C": [1, 10], "delta": [1, 3]}, {"scoring": "neg_median_absolute_error", "cv": 3}
     ours, theirs = (

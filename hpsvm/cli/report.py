@@ -1,0 +1,46 @@
+"""`hpsvm report`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hpsvm.cli.options import key
+from hpsvm.cli.output import plain
+from hpsvm.cli.show import current_summary
+from hpsvm.cli.summary import describe_job, facts_of
+from hpsvm.errors import InputError
+
+
+def report(
+    results: Annotated[Path, typer.Argument(help="The results file of a finished or running job.")],
+    out: Annotated[Path | None, key("FILE.html", "Default: that of the results, as .html.")] = None,
+    figures: Annotated[Path | None, key("FOLDER", "Also save each figure there.")] = None,
+    suffix: Annotated[str, typer.Option("--format", metavar="pdf|png", help="Of those.")] = "pdf",
+) -> None:
+    """Write one page with the best settings, the search, the test and the map."""
+    from hpsvm.formats.text import writing
+    from hpsvm.report import page
+    from hpsvm.store.claim import check_not_input, check_writable
+    from hpsvm.store.results import read_snapshot
+
+    if (suffix := suffix.lower()) not in ("pdf", "png"):
+        raise InputError(f"--format is {suffix!r}; choose pdf or png")
+    run = read_snapshot(results)
+    if run.summary["status"] == "running" and current_summary(results)["status"] == "interrupted":
+        run = replace(run, summary=run.summary | {"status": "interrupted"})
+    out = out or results.with_suffix(".html")
+    if out.suffix.lower() in (".pdf", ".png"):
+        raise InputError("the report is a web page; for PDF or PNG files, add --figures FOLDER")
+    check_not_input(out, results)
+    check_writable(out)
+    sections = page.sections_of(run)
+    lead = [fact for fact in facts_of(run.summary) if fact[0] not in ("", "Warning")]
+    text = page.render(run, sections, plain(results.name), describe_job(run.summary), lead)
+    with writing(out) as file:
+        file.write(text)
+    print(plain(f"wrote the report to {out}"))
+    if figures:
+        names = page.save_figures(sections, figures, suffix)
+        print(plain(f"wrote {', '.join(names) or 'no figures yet'} to {figures}"))

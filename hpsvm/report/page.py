@@ -1,0 +1,89 @@
+"""Putting the page together, and saving its figures."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import matplotlib
+
+from hpsvm.errors import RunError
+from hpsvm.report import facts
+from hpsvm.report.model_plots import assessment_plots, map_plots
+from hpsvm.report.search_plots import search_plots, worker_plots
+from hpsvm.report.style import SETTINGS, Plot
+from hpsvm.store.results import Snapshot
+
+
+class Section(NamedTuple):
+    title: str
+    plots: list[Plot]
+    table: facts.Table | None = None
+    remark: str = ""
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables still spell it.
+        yield
+
+
+def sections_of(run: Snapshot) -> list[Section]:
+    untested = run.summary["status"] == "complete" and not run.summary["test"]
+    with _drawing():
+        return [
+            Section("The map", list(map_plots(run))),
+            Section("The search", list(search_plots(run)), facts.best_trials(run)),
+            Section(
+                "The test",
+                list(assessment_plots(run)),
+                facts.classes(run),
+                "The job has no test rows. --test or --train-fraction gives it some." * untested,
+            ),
+            Section("The workers", list(worker_plots(run))),
+        ]
+
+
+def _picture(plot: Plot) -> str:
+    plot.figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def render(
+    run: Snapshot,
+    sections: list[Section],
+    title: str,
+    outline: str,
+    lead: Sequence[tuple[str, str]],
+) -> str:
+    with _drawing():
+        pictures = {plot.name: _picture(plot) for each in sections for plot in each.plots}
+    source = files(__package__).joinpath("page.html").read_text("utf-8")
+    return jinja2.Template(source, autoescape=True).render(
+        run=run,
+        title=title,
+        outline=outline,
+        lead=lead,
+        warnings=list(facts.warnings(run)),
+        sections=sections,
+        pictures=pictures,
+        job=facts.job_file(run),
+    )
+
+
+def save_figures(sections: list[Section], folder: Path, suffix: str) -> list[str]:
+    plots = {f"{plot.name}.{suffix}": plot for each in sections for plot in each.plots}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _drawing():
+            for name, plot in plots.items():
+                plot.figure.savefig(folder / name, dpi=300, bbox_inches="tight")
+    except OSError as error:
+        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
+    return list(plots)

@@ -1,0 +1,155 @@
+"""How the search went: its surface, its progress and its workers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm, PowerNorm
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from hpsvm.report.style import ACCENT, FAINT, INK, Plot, panels, time_unit
+from hpsvm.store.results import Snapshot
+
+_AXES = ("C", "nu", "gamma", "epsilon", "lag", "delta", "degree", "coef0")
+_PLAIN = FuncFormatter(lambda value, _: f"{value:.3g}")
+
+
+def _costs(run: Snapshot) -> np.ndarray:
+    """Lower is better; NaN for the trials that could not win."""
+    costs = run.sign * run.trials["score"]
+    allowed = run.trials["status"] == b"ok"
+    return np.asarray(np.where(allowed, costs, np.nan) if allowed.any() else costs)
+
+
+def _leaders(run: Snapshot, order: np.ndarray) -> np.ndarray:
+    """The trials that beat all those before them."""
+    costs = np.nan_to_num(_costs(run)[order], nan=np.inf)
+    return np.asarray(order[costs < np.r_[np.inf, np.minimum.accumulate(costs)[:-1]]])
+
+
+def _coordinate(name: str, values: np.ndarray) -> tuple[np.ndarray, str]:
+    if name in ("lag", "degree", "coef0") or (values <= 0).any():
+        return values, name
+    return np.log2(values).round(9), f"log2 {name}"
+
+
+def _colouring(run: Snapshot, scores: np.ndarray) -> dict[str, Any]:
+    """Yellow is best, and most of the colours go to the scores near it."""
+    low, high = np.nanmin(scores), np.nanmax(scores)
+    if run.sign > 0 and 0 < low < high:
+        return {"cmap": "viridis_r", "norm": LogNorm(low, min(high, 100 * low))}
+    if run.sign > 0:
+        return {"cmap": "viridis_r"}
+    return {"cmap": "viridis", "norm": PowerNorm(3, low, high)}
+
+
+def _fill(axes: Any, x: np.ndarray, y: np.ndarray, scores: np.ndarray, run: Snapshot) -> Any:
+    """Cells if the trials lie on a lattice, and otherwise dots. The best of a place is on top."""
+    (xs, across), (ys, down) = (np.unique(each, return_inverse=True) for each in (x, y))
+    known = np.flatnonzero(~np.isnan(scores))
+    known = known[np.argsort(-run.sign * scores[known])]
+    if len(xs) * len(ys) > 4 * len(x):
+        size = np.clip(9000 / len(x), 3, 45)
+        return axes.scatter(
+            x[known], y[known], size, scores[known], lw=0, **_colouring(run, scores)
+        )
+    cells = np.full((len(ys), len(xs)), np.nan)
+    cells[down[known], across[known]] = scores[known]
+    return axes.pcolormesh(
+        xs, ys, cells, shading="nearest", rasterized=True, **_colouring(run, scores)
+    )
+
+
+def _surface(run: Snapshot, kernel: bytes, best: int) -> Plot | None:
+    trials, metric = run.trials, run.summary["metric"]
+    own = trials["kernel"] == kernel
+    varied = [n for n in _AXES if n in trials and len(np.unique(trials[n][own])) > 1]
+    scores = trials["score"][own]
+    if not varied or np.isnan(scores).all():
+        return None
+    varied.sort(key=lambda name: name not in ("C", "gamma"))
+    figure, axes = panels(5.6, 4.2)
+    x, x_label = _coordinate(varied[0], trials[varied[0]][own])
+    y, y_label = _coordinate(varied[1], trials[varied[1]][own]) if varied[1:] else (scores, metric)
+    if varied[1:]:
+        bar = figure.colorbar(_fill(axes, x, y, scores, run), label=metric, format=_PLAIN)
+        bar.set_ticks(np.asarray(bar.norm.inverse(np.linspace(0, 1, 6))))
+        bar.minorticks_off()
+        axes.locator_params(integer=True)
+    else:
+        axes.plot(np.sort(x), y[np.argsort(x)], ".-", color=INK, lw=0.8)
+    status, size = trials["status"][own], np.clip(60 / len(x) ** 0.5, 1.5, 5)
+    for kinds, marker, label in (
+        ((b"cut_short", b"running"), "o", "not all folds"),
+        ((b"unconverged", b"failed"), "x", "failed or unconverged"),
+    ):
+        if varied[1:] and (odd := np.isin(status, kinds)).any():
+            axes.plot(
+                x[odd], y[odd], marker, color="0.35", mfc="none", ms=size, mew=0.7, label=label
+            )
+    place = np.cumsum(own) - 1
+    if trials["round"].max() > 0:  # The best after each round.
+        order = np.flatnonzero(own)[np.lexsort((-_costs(run)[own], trials["round"][own]))]
+        leaders = _leaders(run, order)
+        path = place[leaders[np.diff(trials["round"][leaders], append=np.inf) > 0]]
+        path = np.r_[path, place[best]] if own[best] else path
+        axes.plot(x[path], y[path], ".-", color=ACCENT, lw=1.2, label="best after each round")
+    if own[best]:
+        axes.plot(
+            x[place[best]], y[place[best]], "*", color=ACCENT, mec="white", ms=16, label="best"
+        )
+    axes.set(xlabel=x_label, ylabel=y_label)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside lower center", ncols=4, columnspacing=1, handletextpad=0.3)
+    hidden = f", at the best {' and '.join(varied[2:])}" if varied[2:] else ""
+    name, several = kernel.decode(), len(run.summary["kernels"]) > 1
+    caption = f"Validation {metric} of {own.sum():,} trials with the {name} kernel{hidden}."
+    return Plot("surface" + f"-{name}" * several, caption, figure)
+
+
+def _progress(run: Snapshot) -> Plot:
+    scores, metric = run.trials["score"], run.summary["metric"]
+    timed = "finished" in run.trials and run.trials["finished"].any()
+    unit, label = time_unit(run.trials["finished"].max()) if timed else (1, "Trials")
+    times = run.trials["finished"] / unit if timed else 1.0 + np.arange(len(scores))
+    leaders = _leaders(run, np.argsort(times, kind="stable"))
+    figure, axes = panels(5.6, 4.2)
+    size = np.clip(60 / len(scores) ** 0.5, 1.5, 5)
+    axes.plot(times, scores, ".", color=FAINT, ms=size, label="a trial", rasterized=True)
+    line = np.r_[times[leaders], times.max()], scores[np.r_[leaders, leaders[-1]]]
+    axes.step(*line, where="post", color=ACCENT, label="best so far")
+    if run.sign > 0 and 0 < 20 * np.nanmin(scores) < np.nanmax(scores):
+        axes.set_yscale("log")
+        axes.yaxis.set(major_formatter=_PLAIN, minor_formatter=NullFormatter())
+    axes.set(xlabel=label, ylabel=f"Validation {metric}")
+    figure.legend(loc="outside lower center", ncols=2)
+    return Plot("progress", "The best score over time.", figure)
+
+
+def search_plots(run: Snapshot) -> Iterator[Plot]:
+    if (best := run.summary["best"].get("trial")) is None:
+        return
+    for kernel in dict.fromkeys(run.trials["kernel"].tolist()):
+        yield from filter(None, [_surface(run, kernel, best)])
+    if len(run.trials["score"]) > 1:
+        yield _progress(run)
+
+
+def worker_plots(run: Snapshot) -> Iterator[Plot]:
+    if not (busy := run.views.get("busy", np.empty(0))).any():
+        return
+    slot, used = float(run.views["slot_seconds"]), np.flatnonzero(busy.any(axis=0))
+    unit, label = time_unit(slot * used[-1])
+    figure, axes = panels(11.4, np.clip(1.1 + 0.16 * len(busy), 1.7, 5))
+    extent = used[0] * slot / unit, (used[-1] + 1) * slot / unit, len(busy) + 0.5, 0.5
+    shares = 100 * busy[:, used[0] : used[-1] + 1] / slot
+    image = axes.imshow(
+        shares, "Blues", aspect="auto", extent=extent, vmin=0, vmax=100, interpolation="nearest"
+    )
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel=label, ylabel="Worker")
+    figure.colorbar(image, label="% busy", pad=0.01, aspect=12)
+    runs = " Its runs follow one another." * (run.summary["runs"] > 1)
+    yield Plot(
+        "workers", f"When each worker was in a task, since the job began.{runs}", figure, True
+    )

@@ -78,10 +78,9 @@ def _accuracies(test: dict[str, Any]) -> Plot:
     figure, axes = panels(5.6, 4.6)
     axes.axhline(test["accuracy"], color=FAINT, ls=":")
     axes.semilogx(sizes, hits, "o", color=INK, ms=4)
-    for k in range(len(present)) if len(present) <= _NUMBERED else np.argsort(hits)[:_COLOURED]:
-        axes.annotate(
-            short(present[k]["label"], 12), (sizes[k], hits[k]), (4, 3), textcoords="offset points"
-        )
+    if sum(len(each["label"]) for each in present) <= 2 * _NUMBERED:  # More would overlap.
+        for each, size, hit in zip(present, sizes, hits, strict=True):
+            axes.annotate(short(each["label"]), (size, hit), (4, 3), textcoords="offset points")
     axes.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
     axes.set(xlabel="Test rows of the class", ylabel="Accuracy", ylim=(-0.03, 1.05))
     return Plot(

@@ -11,7 +11,7 @@ from hpsvm.report.style import ACCENT, FAINT, INK, Plot, panels, time_unit
 from hpsvm.store.results import Snapshot
 
 _AXES = ("C", "nu", "gamma", "epsilon", "lag", "delta", "degree", "coef0")
-_PLAIN = FuncFormatter(lambda value, _: f"{value:.3g}")
+_PLAIN = FuncFormatter(lambda value, _: f"{value:.4g}")
 
 
 def _costs(run: Snapshot) -> np.ndarray:
@@ -64,7 +64,8 @@ def _surface(run: Snapshot, kernel: bytes, best: int) -> Plot | None:
     trials, metric = run.trials, run.summary["metric"]
     own = trials["kernel"] == kernel
     varied = [n for n in _AXES if n in trials and len(np.unique(trials[n][own])) > 1]
-    scores = trials["score"][own]
+    folds = np.ma.masked_invalid(trials["fold_scores"][own])
+    scores = folds.mean(axis=1).filled(np.nan)  # Also of those with only some folds.
     if not varied or np.isnan(scores).all():
         return None
     varied.sort(key=lambda name: name not in ("C", "gamma"))
@@ -80,7 +81,7 @@ def _surface(run: Snapshot, kernel: bytes, best: int) -> Plot | None:
         axes.plot(np.sort(x), y[np.argsort(x)], ".-", color=INK, lw=0.8)
     status, size = trials["status"][own], np.clip(60 / len(x) ** 0.5, 1.5, 5)
     for kinds, marker, label in (
-        ((b"cut_short", b"running"), "o", "not all folds"),
+        ((b"cut_short", b"running"), "o", "some folds only"),
         ((b"unconverged", b"failed"), "x", "failed or unconverged"),
     ):
         if varied[1:] and (odd := np.isin(status, kinds)).any():
@@ -101,7 +102,7 @@ def _surface(run: Snapshot, kernel: bytes, best: int) -> Plot | None:
     axes.set(xlabel=x_label, ylabel=y_label)
     if axes.get_legend_handles_labels()[0]:
         figure.legend(loc="outside lower center", ncols=4, columnspacing=1, handletextpad=0.3)
-    hidden = f", at the best {' and '.join(varied[2:])}" if varied[2:] else ""
+    hidden = f", over {' and '.join(varied[2:])} too" if varied[2:] else ""
     name, several = kernel.decode(), len(run.summary["kernels"]) > 1
     caption = f"Validation {metric} of {own.sum():,} trials with the {name} kernel{hidden}."
     return Plot("surface" + f"-{name}" * several, caption, figure)

@@ -26,32 +26,43 @@ def provider(kernel: Kernel, X: Matrix, distances: np.ndarray) -> Provider:
 
 
 @compiled
+def fill_part(
+    source: Provider, rows: np.ndarray, columns: np.ndarray, block: np.ndarray, top: int, left: int
+) -> None:
+    """Put the kernel values at block[top, left]. WIDTH more finite values follow each row."""
+    form, distances, norms = source
+
+    # Rows are sorted by class and fold, so the columns are a few runs, copied a vector at a
+    # time. What a vector copies past its run is overwritten by the next one.
+    starts, origins, count = np.empty(len(columns), np.int64), np.empty(len(columns), np.int64), 0
+    for b in range(len(columns)):
+        if b == 0 or columns[b] != columns[b - 1] + 1 or left + b == starts[count - 1] + WIDTH:
+            starts[count], origins[count] = left + b, columns[b]
+            count += 1
+
+    # A row is transformed only after the next is copied: reading at once would stall the processor.
+    for a in range(len(rows) + 1):
+        if a < len(rows):
+            row = rows[a]
+            store(block, top + a, left + len(columns), singles(0))
+            for run in range(np.uint64(count)):
+                store(block, top + a, starts[run], load(distances, row, origins[run]))
+        if a and form.kind == RBF:
+            for t in range(left, left + len(columns), WIDTH):
+                store(block, top + a - 1, t, of_distances(form, load(block, top + a - 1, t)))
+        elif a:
+            values, norm = block[top + a - 1, left:], norms[rows[a - 1]]
+            for b in range(len(columns)):
+                values[b] = of_product(form, (norm + norms[columns[b]] - values[b]) / 2)
+
+
+@compiled
 def fill_block(
     source: Provider, rows: np.ndarray, columns: np.ndarray, buffer: np.ndarray
 ) -> np.ndarray:
     """The kernel block (rows, padded columns), stored in `buffer`: see `block_buffer`."""
-    form, distances, norms = source
     block = carve(buffer, len(rows), padded(len(columns)))
-
-    # Rows are sorted by class and fold, so the columns are a few runs, copied a vector at a
-    # time. What a vector copies past its run is overwritten by the next one.
-    starts, count = np.empty(len(columns), np.int64), 0
-    for b in range(len(columns)):
-        if b == 0 or columns[b] != columns[b - 1] + 1 or b == starts[count - 1] + WIDTH:
-            starts[count] = b
-            count += 1
-
-    for a in range(len(rows)):
-        row = rows[a]
-        store(block, a, block.shape[1] - WIDTH, singles(0))
-        for run in range(count):
-            store(block, a, starts[run], load(distances, row, columns[starts[run]]))
-        if form.kind == RBF:
-            for t in range(0, block.shape[1], WIDTH):
-                store(block, a, t, of_distances(form, load(block, a, t)))
-            continue
-        for b in range(len(columns)):
-            block[a, b] = of_product(form, (norms[row] + norms[columns[b]] - block[a, b]) / 2)
+    fill_part(source, rows, columns, block, np.int64(0), np.int64(0))
     return block
 
 

@@ -18,6 +18,10 @@ WIDTH = 16
 
 # Without the GIL, a worker can answer its scheduler during a long fit.
 compiled: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy")
+# For sums that may be taken lane by lane. The order is still the same in every run.
+reordered: Callable[..., Any] = njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
+)
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)
@@ -103,6 +107,16 @@ def doubles(_: Any, value: Any) -> Any:
 def larger(_: Any, a: Any, b: Any) -> Any:
     """The lane-wise maximum."""
     return a(a, a), lambda context, builder, signature, args: _larger(builder, *args)
+
+
+@intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then` where a < b, and else `otherwise`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
+
+    return then(a, a, then, then), emit
 
 
 @intrinsic

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsvm.solvers.lanes import compiled
+from hpsvm.solvers.jacobi import leap, lone_curvature
+from hpsvm.solvers.lanes import compiled, padded, reordered
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, move, new_state, solve
 
 
@@ -55,20 +56,21 @@ def widen(
     bounded, ratio = found.support[before] - found.free[before], Cs[c] / Cs[before]
     grow = bounded > found.free[before]  # A solution that is mostly at the bound grows with it.
     for t in range(len(y)):
-        alpha, bound = state[ALPHA, t], Cs[c] * weights[t]
-        if c == 0:
-            state[RESIDUAL, t] = y[t]
-        elif grow:
-            full = abs(alpha) == Cs[before] * weights[t]
-            state[ALPHA, t] = np.copysign(bound if full else min(ratio * abs(alpha), bound), alpha)
-            state[RESIDUAL, t] = y[t] - ratio * (y[t] - state[RESIDUAL, t])
-        state[LOWER, t] = -bound if path.two_sided or y[t] < 0 else 0.0
-        state[UPPER, t] = bound if path.two_sided or y[t] > 0 else 0.0
+        bound = Cs[c] * weights[t]
+        state[LOWER, t] = -bound if path.two_sided | (y[t] < 0) else 0.0
+        state[UPPER, t] = bound if path.two_sided | (y[t] > 0) else 0.0
+    for t in range(len(y) if c == 0 else 0):
+        state[RESIDUAL, t] = y[t]
+    for t in range(len(y) if c and grow else 0):
+        size, bound = abs(state[ALPHA, t]), Cs[c] * weights[t]
+        size = bound if (size == Cs[before] * weights[t]) | (ratio * size > bound) else ratio * size
+        state[ALPHA, t] = np.copysign(size, state[ALPHA, t])
+        state[RESIDUAL, t] = y[t] - ratio * (y[t] - state[RESIDUAL, t])
     # Once no multiplier is at its bound, every larger C has the same solution.
     return c == 0 or bounded > 0 or not found.converged[before]
 
 
-@compiled
+@reordered
 def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: int) -> None:
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
@@ -127,9 +129,12 @@ def solve_path(
     K is a square kernel block. For the rows in `leave_out`, also find the exact leave-one-out
     outputs; only support vectors need retraining for that.
     """
-    state, found = new_state(K.shape[1]), new_solutions(len(path.Cs), len(y), len(leave_out))
+    state, found = new_state(padded(len(y))), new_solutions(len(path.Cs), len(y), len(leave_out))
+    curvature = 0.0 if path.two_sided else lone_curvature(K)
     for c in range(len(path.Cs)):
         if widen(state, y, weights, path, found, c):
+            if curvature:
+                leap(K, state, curvature, path.tol)
             found.steps[c], found.converged[c] = solve(
                 K, state, path.epsilon, path.tol, path.max_iter
             )

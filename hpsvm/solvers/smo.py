@@ -10,6 +10,8 @@ A problem is a kernel `K` (rows, size) and a `state` (4, size) with the rows nam
 is the row count padded to the vector width; the padding has both bounds at zero.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hpsvm.solvers.lanes import (
@@ -17,14 +19,17 @@ from hpsvm.solvers.lanes import (
     carve,
     compiled,
     doubles,
+    if_less,
     larger,
     largest,
     load,
     padded,
+    reordered,
     singles,
     store,
     tagged,
 )
+from hpsvm.solvers.newton import descend
 
 ALPHA, RESIDUAL, LOWER, UPPER = range(4)
 
@@ -35,6 +40,7 @@ _DIAGONAL, _RISE, _FALL, _LOSS = range(4)
 BLOCKED = 1e30
 _ROUNDING = 1e-12
 _COSTLY_COPY = 512  # Rows. Copying more pays only once a problem has proved slow.
+_MOST_FREE = 200  # For a direct solve.
 _FLAT = 1e-12  # The least curvature; it also handles kernels that are not positive definite.
 
 
@@ -62,6 +68,35 @@ def rates(state: np.ndarray, t: int, epsilon: float) -> tuple[float, float]:
 
 
 @compiled
+def _shifts(state: np.ndarray, t: int, epsilon: float) -> tuple[Any, Any]:
+    """`_rise` and `_fall` of the WIDTH rows from t on."""
+    alpha, zero, plus, minus = (
+        load(state, ALPHA, t),
+        doubles(0),
+        doubles(epsilon),
+        doubles(-epsilon),
+    )
+    rise = if_less(
+        alpha, load(state, UPPER, t), if_less(alpha, zero, plus, minus), doubles(-BLOCKED)
+    )
+    fall = if_less(
+        load(state, LOWER, t), alpha, if_less(zero, alpha, minus, plus), doubles(BLOCKED)
+    )
+    return rise, fall
+
+
+@compiled
+def _span(state: np.ndarray, epsilon: float) -> tuple[float, float]:
+    """The top and the bottom of `extremes`, quickly."""
+    top = depth = doubles(-BLOCKED)
+    for t in range(0, state.shape[1], WIDTH):
+        rise, fall = _shifts(state, t, epsilon)
+        residual = load(state, RESIDUAL, t)
+        top, depth = larger(top, residual + rise), larger(depth, doubles(0) - (residual + fall))
+    return largest(top), -largest(depth)
+
+
+@compiled
 def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]:
     """The pair that most violates optimality, exactly: top, its row, bottom, its row.
 
@@ -80,7 +115,7 @@ def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]
 @compiled
 def movable(state: np.ndarray, epsilon: float) -> np.ndarray:
     """The rows that are part of some violating pair."""
-    top, _, bottom, _ = extremes(state, epsilon)
+    top, bottom = _span(state, epsilon)
     rows, count = np.empty(state.shape[1], np.int64), 0
     for t in range(state.shape[1]):
         gain, loss = rates(state, t, epsilon)
@@ -89,18 +124,18 @@ def movable(state: np.ndarray, epsilon: float) -> np.ndarray:
     return rows[:count]
 
 
-@compiled
+@reordered
 def bias(state: np.ndarray, epsilon: float) -> tuple[float, int]:
     """The bias of a solution, and the number of free multipliers that fix it."""
     total, free = 0.0, 0
     for t in range(state.shape[1]):
         alpha = state[ALPHA, t]
-        if alpha != 0 and state[LOWER, t] < alpha < state[UPPER, t]:
-            total += state[RESIDUAL, t] - (epsilon if alpha > 0 else -epsilon)
-            free += 1
+        inside = (alpha != 0) & (state[LOWER, t] < alpha) & (alpha < state[UPPER, t])
+        level = state[RESIDUAL, t] - (epsilon if alpha > 0 else -epsilon)
+        total, free = total + (level if inside else 0.0), free + inside
     if free:
         return total / free, free
-    top, _, bottom, _ = extremes(state, epsilon)
+    top, bottom = _span(state, epsilon)
     if top > -BLOCKED and bottom < BLOCKED:
         return (top + bottom) / 2, 0
     # A fold may lack one of the two classes; the machine then always answers with the other.
@@ -122,13 +157,17 @@ def _iterate(
 ) -> tuple[int, bool]:
     """Take at most `budget` steps. Returns the steps taken and whether the optimum was reached."""
     size = state.shape[1]
-    top, i, bottom, j = extremes(state, epsilon)
+    top, bottom = _span(state, epsilon)
     if top - bottom < tol:
         return 0, True
-    scan = carve(np.zeros(4 * size + WIDTH, np.float32), 4, size)
-    for t in range(size):
-        scan[_RISE, t] = _rise(state[ALPHA, t], state[UPPER, t], epsilon)
-        scan[_FALL, t] = _fall(state[ALPHA, t], state[LOWER, t], epsilon)
+    scan = carve(np.empty(4 * size + WIDTH, np.float32), 4, size)
+    i: Any = 0
+    j: Any = 0
+    for t in range(0, size, WIDTH):
+        rise, fall = _shifts(state, t, epsilon)
+        store(scan, _RISE, t, singles(rise))
+        store(scan, _FALL, t, singles(fall))
+        store(scan, _DIAGONAL, t, singles(0))
     for t in range(K.shape[0]):
         scan[_DIAGONAL, t] = K[t, t]
     mask = WIDTH - 1
@@ -168,9 +207,10 @@ def _iterate(
 
         # Rounded rates may choose a pair, but only exact ones may end the search.
         if top - bottom < tol and (top <= bottom or largest(steepest) < tol):
-            top, i, bottom, j = extremes(state, epsilon)
+            top, bottom = _span(state, epsilon)
             if top - bottom < tol:
                 return taken, True
+            top, i, bottom, j = extremes(state, epsilon)
 
         rising, falling = state[ALPHA, i], state[ALPHA, j]
         ceiling = 0.0 if rising < 0 else state[UPPER, i]  # |a| has a corner at zero.
@@ -189,6 +229,49 @@ def _iterate(
 
 
 @compiled
+def _free(state: np.ndarray) -> np.ndarray:
+    rows, count = np.empty(state.shape[1], np.uint64), 0
+    for t in range(state.shape[1]):
+        alpha, rows[count] = state[ALPHA, t], t
+        count += (alpha != 0) & (state[LOWER, t] < alpha) & (alpha < state[UPPER, t])
+    return rows[:count]
+
+
+@compiled
+def _solve_free(K: np.ndarray, state: np.ndarray, epsilon: float, rows: np.ndarray) -> None:
+    own = np.empty((4, len(rows)))
+    for a in range(len(rows)):
+        alpha, residual = state[ALPHA, rows[a]], state[RESIDUAL, rows[a]]
+        own[ALPHA, a], own[RESIDUAL, a] = alpha, residual - (epsilon if alpha > 0 else -epsilon)
+        own[LOWER, a] = 0.0 if alpha > 0 else state[LOWER, rows[a]]
+        own[UPPER, a] = state[UPPER, rows[a]] if alpha > 0 else 0.0
+    if descend(K, rows, own[ALPHA], own[RESIDUAL], own[LOWER], own[UPPER]):
+        for a in range(len(rows)):
+            move(K, state, np.int64(rows[a]), own[ALPHA, a])
+
+
+@compiled
+def _alternate(
+    K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, budget: int
+) -> tuple[int, bool]:
+    """SMO finds the free multipliers and a direct solve their values, at about equal cost."""
+    run = shortest = 24 + state.shape[1] // 32
+    taken = since = 0
+    while True:
+        steps, converged = _iterate(K, state, epsilon, tol, min(run, budget - taken))
+        taken, since = taken + steps, since + steps
+        if converged or taken >= budget:
+            return taken, converged
+        free = _free(state)
+        price = len(free) + len(free) ** 3 // (1000 + 5 * state.shape[1])
+        if 2 < len(free) <= _MOST_FREE and price <= since:
+            _solve_free(K, state, epsilon, free)
+            run, since = max(shortest, price), 0
+        else:
+            run = max(shortest, price - since if len(free) <= _MOST_FREE else taken)
+
+
+@compiled
 def solve(
     K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, max_iter: int
 ) -> tuple[int, bool]:
@@ -201,7 +284,7 @@ def solve(
     burst = rows // 8 + 48 if rows > 2 * WIDTH else max_iter
     taken, patience = 0, 8
     while True:
-        steps, converged = _iterate(K, state, epsilon, tol, min(burst, max_iter - taken))
+        steps, converged = _alternate(K, state, epsilon, tol, min(burst, max_iter - taken))
         taken += steps
         if converged or taken >= max_iter:
             return taken, converged
@@ -221,7 +304,7 @@ def solve(
                 part[field, a] = state[field, row]
             for b in range(count):
                 block[a, b] = K[row, np.uint64(active[b])]
-        taken += _iterate(block, part, epsilon, tol, min(patience * count, max_iter - taken))[0]
+        taken += _alternate(block, part, epsilon, tol, min(patience * count, max_iter - taken))[0]
         patience = min(2 * patience, 256)
         for a in range(count):
             if part[ALPHA, a] != state[ALPHA, active[a]]:

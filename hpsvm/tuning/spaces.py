@@ -139,7 +139,8 @@ def build_spaces(
         shortest, longest = extent(ranges.setdefault("lag", (default_lag(problem.X),)))
         check_lag(problem, int(longest))
         lag = round(np.sqrt(shortest * longest))
-    scales, spaces = measure(problem, lag), []
+    spaces, needless = [], keys.search == "grid" and keys.model != "nusvc"
+    scales = Scales(0, 0, 0, 0, 0) if needless else measure(problem, lag)
     check_nu(problem, extent(ranges.get("nu", (0.0,)))[0])
     ordered = keys.search != "grid" or keys.refine != "none"
     for kernel in kernels:

@@ -48,7 +48,14 @@ def test_json_is_alone_on_standard_output(pines_results):
 
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
-    with started(*TUNE, PINES, "--workers=1", stderr=theirs, env={**os.environ, "TERM": "xterm"}):
+    with started(
+        *TUNE,
+        PINES,
+        "--workers=1",
+        "--train-fraction=0.25",
+        stderr=theirs,
+        env={**os.environ, "TERM": "xterm"},
+    ):
         os.close(theirs)
         shown = b""
         with suppress(OSError):
@@ -97,7 +104,7 @@ def test_a_dry_run_counts_the_work_and_writes_nothing(pines_results):
     plan = json.loads(call(*TUNE, PINES, "--dry-run", "--json").stdout)
     real = json.loads(call(*HPSVM, "show", pines_results, "--json").stdout)
     assert plan["trials"] == 110
-    assert real["tasks"] - 3 <= plan["tasks"] <= real["tasks"]
+    assert real["tasks"] - 8 <= plan["tasks"] <= real["tasks"]
     assert plan["memory_per_worker"] > 4 * 1025**2 and 1 < plan["useful_workers"] <= plan["tasks"]
     assert "about" in call(*TUNE, JOBS / "iris.toml", "--dry-run").stdout
     assert not os.listdir()

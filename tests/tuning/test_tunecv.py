@@ -164,11 +164,8 @@ def test_ties_go_to_the_lower_loss_and_then_to_the_smaller_c():
 
 
 def test_an_unconverged_trial_is_marked_and_cannot_win():
-    X, y = blobs(200, 2)
     with pytest.warns(UserWarning, match="did not converge.*scored better"):
-        search = TuneCV(SVC(max_iter=150, gamma=0.01), {"C": [1e-4, 100]}).fit(
-            X[:-30], np.r_[y[:-60], [0] * 30]
-        )
+        search = TuneCV(SVC(max_iter=200, gamma=0.003), {"C": [1e-4, 100]}).fit(*pines(400))
     assert search.cv_results_["status"].tolist() == ["ok", "unconverged"]
     assert search.best_params_ == {"C": 1e-4}
     assert search.cv_results_["rank_test_score"].tolist() == [1, 2]

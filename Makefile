@@ -18,7 +18,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/installed-benchmarks
-	for name in grid shortcuts searches scaling cluster kills rome pines flagships scenes replay \
+	for name in grid peers shortcuts searches scaling cluster kills rome pines flagships scenes replay \
 		files fixed_size; do \
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done

@@ -32,7 +32,7 @@ def compare(fraction, cells):
     if len(cells) == len(everything):
         ratio = their_seconds / seconds
         figure = f"{seconds:.2f} s against {their_seconds:.0f} s, {ratio:.0f}×"
-        verdict(f"search at {fraction:.0%}", figure, "40×", ratio >= 40)
+        verdict(f"search at {fraction:.0%}", figure, "100×", ratio >= 100)
     verdict(
         f"{len(cells)} scores at {fraction:.0%}",
         f"largest difference {gaps.max():.5f}, mean {gaps.mean():.5f}",

@@ -84,7 +84,7 @@ def auto_against_peers():
     auto, seconds = timed(lambda: TuneCV(SVC(), cv=folds, refit=False).fit(X, y), 5)
     grid = timed(lambda: GridSearchCV(svm.SVC(), GRID, cv=folds, refit=False).fit(X, y))[1]
     figure = f"{seconds:.2f} s against {grid:.0f} s, {grid / seconds:.0f}×"
-    verdict("auto against GridSearchCV", figure, "120×", grid / seconds >= 120)
+    verdict("auto against GridSearchCV", figure, "300×", grid / seconds >= 300)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     tpe = [tpe_seconds(X, y, folds, auto.best_score_, seed) for seed in range(5)]
     ratio = np.median(tpe) / seconds

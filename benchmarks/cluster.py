@@ -61,7 +61,7 @@ def cost_per_task():
 
     from hpsvm.cli.terminal import Terminal
     from hpsvm.cluster.launch import Launch
-    from hpsvm.tuning.job import load_job
+    from hpsvm.tuning.job_file import load_job
     from hpsvm.tuning.run import run_job
 
     costs = {}

@@ -27,7 +27,7 @@ from hpsvm.tuning.backends import Dismissed, join_ranks
 from hpsvm.tuning.coordinator import Coordinator
 from hpsvm.tuning.dispatch import Call, Dispatcher
 from hpsvm.tuning.inputs import load_inputs
-from hpsvm.tuning.job import load_job
+from hpsvm.tuning.job_file import load_job
 from hpsvm.tuning.spaces import build_spaces, build_strategy
 from hpsvm.validation.metrics import METRICS
 

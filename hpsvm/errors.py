@@ -1,7 +1,10 @@
 """The ways a run can end early. Each carries one line for the user and an exit status."""
 
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
+
+Notice = Callable[[str], None]  # Takes a line for the user that ends nothing.
 
 
 class RunError(RuntimeError):

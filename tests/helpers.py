@@ -90,7 +90,7 @@ class Listener:
 
 def run_in_process(job=None, listener=None, overwrite=False, **keys):
     from hpsvm.cluster.launch import Launch
-    from hpsvm.tuning.job import load_job
+    from hpsvm.tuning.job_file import load_job
     from hpsvm.tuning.run import run_job
 
     job = load_job(job, {"out": "r.h5", **keys})

@@ -49,7 +49,7 @@ def predict(
 
     def command() -> None:
         from hpsvm.tuning.application import Request, predict_file
-        from hpsvm.tuning.job import load_worker_keys
+        from hpsvm.tuning.job_file import load_worker_keys
 
         request = Request(results, data, confidence, tile, nodata, probabilities, error_bars, steps)
         with options.as_coordinator(

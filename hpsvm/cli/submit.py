@@ -36,7 +36,7 @@ def submit(
     Other options are passed on to `hpsvm tune`.
     """
     from hpsvm.store.claim import check_writable
-    from hpsvm.tuning.job import load_job
+    from hpsvm.tuning.job_file import load_job
 
     arguments = [str(job_file.absolute()), *context.args]
     parent: Any = context.parent

@@ -100,7 +100,7 @@ def _run(
     words = list(params["arguments"] or ())
 
     def command() -> None:
-        from hpsvm.tuning.job import load_worker_keys
+        from hpsvm.tuning.job_file import load_worker_keys
 
         def load() -> Any:
             return load_worker_keys(params["job"], {**params, "out": parse(words)[1]})

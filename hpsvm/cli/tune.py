@@ -141,7 +141,7 @@ def _run(
     terminal: Terminal, job_file: Path | None, given: dict[str, Any], as_json: bool, overwrite: bool
 ) -> None:
     from hpsvm.store.results import read_summary
-    from hpsvm.tuning.job import load_job
+    from hpsvm.tuning.job_file import load_job
     from hpsvm.tuning.run import run_job
 
     def last_words() -> None:
@@ -166,7 +166,7 @@ def _estimate(
 ) -> None:
     from hpsvm.models.limits import size_text
     from hpsvm.tuning.estimate import estimate
-    from hpsvm.tuning.job import load_job
+    from hpsvm.tuning.job_file import load_job
 
     if detect().rank:
         return

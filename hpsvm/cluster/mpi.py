@@ -20,6 +20,7 @@ from mpi4py.util import pkl5
 from hpsvm.cluster import idle, resources, shared
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import detect
+from hpsvm.errors import Notice
 
 _WORLD = MPI.COMM_WORLD
 _ABORT = 1  # A message tag. The executor talks on a communicator of its own.
@@ -118,7 +119,7 @@ def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> A
     raise RuntimeError("the task was aborted")
 
 
-def serve(guardian: Guardian, report: Callable[[str], None]) -> None:
+def serve(guardian: Guardian, report: Notice) -> None:
     """A worker rank's whole life. It returns once rank 0 has closed its executor."""
     try:
         shared.single_threaded()

@@ -29,7 +29,7 @@ from hpsvm.models.tasks import Sums, Task, accumulate, setting_of
 from hpsvm.solvers.robust import WEIGHTINGS
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
-_COUNT = Interval(Integral, 1, None, closed="left")
+COUNT = Interval(Integral, 1, None, closed="left")
 
 
 def _total(problem: Problem, tasks: list[Task]) -> Sums:
@@ -46,21 +46,21 @@ class Machines(BaseEstimator):
         "C": [POSITIVE],
         "kernel": [StrOptions(set(KERNEL_PARAMETERS))],
         "gamma": [StrOptions({"scale", "auto"}), POSITIVE],
-        "degree": [_COUNT],
+        "degree": [COUNT],
         "coef0": [Interval(Real, None, None, closed="neither")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
         "nu": [Interval(Real, 0, 1, closed="right")],
         "probability": ["boolean"],
         "l0": ["boolean"],
-        "prototypes": [_COUNT, None],
+        "prototypes": [COUNT, None],
         "weighting": [StrOptions(set(WEIGHTINGS))],
         "delta": [POSITIVE, None],
-        "lag": [_COUNT, StrOptions({"auto"})],
-        "horizon": [_COUNT],
+        "lag": [COUNT, StrOptions({"auto"})],
+        "horizon": [COUNT],
         "random_state": [Interval(Integral, 0, None, closed="left"), None],
         "tol": [POSITIVE],
         "cache_size": [POSITIVE],
-        "max_iter": [_COUNT, Options(Integral, {-1})],
+        "max_iter": [COUNT, Options(Integral, {-1})],
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "multiclass": [StrOptions({"ovo", "ova"})],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],

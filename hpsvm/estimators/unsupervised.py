@@ -1,6 +1,5 @@
 """Kernel PCA with pre-images, and spectral clustering that can label new rows."""
 
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,17 +14,16 @@ from sklearn.base import (
 )
 from sklearn.metrics import euclidean_distances
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hpsvm.cluster.resources import memory_limit
 from hpsvm.errors import InputError
-from hpsvm.estimators.base import POSITIVE, Machines
+from hpsvm.estimators.base import COUNT, POSITIVE, Machines
 from hpsvm.fitted import Kernel
 from hpsvm.models.limits import Need
 from hpsvm.solvers.kernels import gram
 
-_COUNT = Interval(Integral, 1, None, closed="left")
 _ROWS_AT_A_TIME = 1024
 _PRE_IMAGE_STEPS, _NEIGHBOUR = 500, 7
 
@@ -54,7 +52,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         **Machines._parameter_constraints,
         "kernel": [StrOptions({"rbf", "linear", "poly"})],
         "gamma": [POSITIVE, StrOptions({"scale"})],
-        "n_components": [_COUNT, None],
+        "n_components": [COUNT, None],
     }
 
     def __init__(
@@ -141,7 +139,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_clusters": [_COUNT],
+        "n_clusters": [COUNT],
         "gamma": [POSITIVE, StrOptions({"neighbours"})],
         "random_state": ["random_state"],
     }

@@ -1,6 +1,6 @@
 """Readers and writers for users' files. The functions here read rows from any format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats import libsvm, tables
 from hpsvm.formats.arrays import holds_arrays, open_arrays
@@ -21,8 +21,6 @@ from hpsvm.formats.sheets import holds_sheet, read_sheet
 from hpsvm.formats.text import read_words, text_chunks
 from hpsvm.formats.variables import Variables
 from hpsvm.matrix import Matrix, as_sparse, suits_sparse
-
-Notice = Callable[[str], None]
 
 
 def _open(path: Path, hints: Hints) -> tuple[bool, Iterator[Any]]:

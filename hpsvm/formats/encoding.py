@@ -1,19 +1,16 @@
 """From a table's categories and gaps to plain numbers, in a way that the model remembers."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats.selection import listed
 from hpsvm.formats.tables import check_size
 from hpsvm.matrix import Matrix
-
-Notice = Callable[[str], None]
 
 
 def title_of(schema: Schema, feature: int) -> str:

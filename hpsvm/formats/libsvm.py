@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats.tables import check_size
 from hpsvm.formats.text import text_chunks
@@ -27,8 +27,6 @@ _ENTRY = re.compile(
     r"(-?\d+):([+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf(?:inity)?))", re.I | re.A
 )
 _BATCH_VALUES = 1 << 20
-
-Notice = Callable[[str], None]
 
 
 class _Part(NamedTuple):

@@ -1,19 +1,18 @@
 """Which of a table's columns are features and which is the label, in training and later."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats import columns
 from hpsvm.formats.cells import is_missing, is_number
 from hpsvm.formats.headers import INDEX_NAMES, loosely
 from hpsvm.formats.tables import Table, guesses
 
-Notice = Callable[[str], None]
 _CURE = "; correct it, or name the column with --drop or --categorical"
 
 

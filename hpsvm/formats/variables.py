@@ -1,13 +1,13 @@
 """Rows and labels among the arrays of a file: `FILE:X` names the rows, and `FILE:X,Y` both."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.formats import columns, tables
 from hpsvm.formats.arrays import describe
 from hpsvm.formats.paths import locate
@@ -71,9 +71,7 @@ class Variables:
         texts = (c.decode(errors="replace") if isinstance(c, bytes) else str(c) for c in cells)
         return np.array([text.strip() for text in texts])
 
-    def own_labels(
-        self, rows: int, required: bool, notice: Callable[[str], None]
-    ) -> np.ndarray | None:
+    def own_labels(self, rows: int, required: bool, notice: Notice) -> np.ndarray | None:
         """Those that go with the matrix. Beside a lone matrix there are none."""
         fitting = [k for k, each in self.arrays.items() if _length(each) == rows and k != self.name]
         others = [

@@ -11,7 +11,7 @@ from hpsvm.fitted import Model
 from hpsvm.models import prediction
 from hpsvm.models.lssvm_family import kernel_rows
 from hpsvm.models.problem import Problem
-from hpsvm.models.scoring import scored
+from hpsvm.models.tallies import scored
 from hpsvm.models.tasks import Setting, Sums, Task, TaskSums
 from hpsvm.solvers import least_squares
 from hpsvm.solvers.series import run_on, windows

@@ -8,7 +8,7 @@ from hpsvm.fitted import Kernel
 from hpsvm.matrix import Matrix, in_columns
 from hpsvm.models.assembly import Machine, fit_sums
 from hpsvm.models.problem import Problem
-from hpsvm.models.scoring import Tally
+from hpsvm.models.tallies import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.solvers import least_squares
 from hpsvm.solvers.evidence import log_evidence

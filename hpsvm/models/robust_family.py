@@ -5,7 +5,7 @@ import numpy as np
 from hpsvm.models.assembly import Machine, fit_sums
 from hpsvm.models.lssvm_family import kernel_rows
 from hpsvm.models.problem import Problem
-from hpsvm.models.scoring import Tally
+from hpsvm.models.tallies import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums
 from hpsvm.solvers import robust
 

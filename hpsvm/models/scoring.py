@@ -1,4 +1,4 @@
-"""From machines' held-out outputs to sums, and from a group's sums to fold scores."""
+"""Fold scores, from a group's sums or from a fold's outputs."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -6,114 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from hpsvm.models.problem import Problem
-from hpsvm.models.tasks import Layers, Sums, Task, TaskSums
+from hpsvm.models.tallies import LOSS_UNIT, scored, squared_hinge
+from hpsvm.models.tasks import Sums, Task, TaskSums
 from hpsvm.validation.metrics import METRICS, confusion, roc_area
-
-_LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
-
-
-def _squared_hinge(margins: np.ndarray) -> np.ndarray:
-    """The loss that breaks ties between error rates. The cap keeps its sums within int64."""
-    return np.clip(1 - margins, 0, 1000) ** 2
-
-
-def _loss_sums(loss: np.ndarray) -> TaskSums:
-    whole = np.rint(np.nan_to_num(loss) / _LOSS_UNIT).astype(np.int64)
-    return {"broken": np.isnan(loss), "loss": whole}
-
-
-class Tally:
-    """Collects one task's outputs. The last axis lists the held-out rows of its folds in turn."""
-
-    def __init__(self, problem: Problem, task: Task) -> None:
-        self.problem = problem
-        held = [problem.held(fold) for fold in task.folds]
-        self.starts = np.cumsum([0, *map(len, held)])
-        self.truth = problem.y[np.concatenate(held)]
-        shape = (len(task.Cs), max(problem.classes, 1), len(self.truth))
-        # One-vs-one margins are each row's own class against every other. Elsewhere they are the
-        # machines' outputs.
-        self.margins = np.zeros(shape, np.float32 if problem.scheme == "ovo" else np.float64)
-        self.votes = np.zeros(shape if problem.scheme == "ovo" else 0, np.uint16)
-        self.unconverged = np.zeros((len(task.Cs), len(held)), np.int64)
-
-    def columns(self, position: int) -> slice:
-        """Where the task's position-th fold lies on the last axis."""
-        return slice(self.starts[position], self.starts[position + 1])
-
-    def add(self, machine: int, columns: np.ndarray, outputs: np.ndarray) -> None:
-        """Record one machine's outputs (Cs, columns)."""
-        p, q = self.problem.machines[machine]
-        if q < 0:
-            self.margins[:, p, columns] = outputs
-            return
-        self.votes[:, p, columns] += outputs > 0
-        self.votes[:, q, columns] += outputs <= 0
-        for own, other, sign in ((p, q, 1), (q, p, -1)):
-            mine = self.truth[columns] == own
-            self.margins[:, other, columns[mine]] = sign * outputs[:, mine]
-
-    def sums(self, task: Task) -> TaskSums:
-        sums: TaskSums = {"unconverged": self.unconverged}
-        if self.problem.scheme != "ovo" or self.problem.spec.metric == "roc_auc" or task.outputs:
-            sums["margins"] = self.margins
-        if self.problem.scheme == "ovo":
-            # Margins are large, so only their loss travels. Other tasks' margins are left out.
-            mine = np.zeros((self.problem.classes,) * 2, bool)
-            mine[tuple(self.problem.machines[task.machines].T)] = True
-            counted = (mine | mine.T)[:, self.truth]
-            counted[:, np.arange(len(self.truth)) % task.stripe[1] != task.stripe[0]] = False
-            by_row = (_squared_hinge(self.margins) * counted).sum(1, dtype=np.float64)
-            sums |= _loss_sums(np.add.reduceat(by_row, self.starts[:-1], axis=1))
-            sums["votes"] = self.votes.astype(np.uint8) if len(mine) <= 256 else self.votes
-        return sums
-
-
-class NarrowTally:
-    """The same sums for one fold of a large problem, holding only the classes of the task."""
-
-    def __init__(self, problem: Problem, task: Task) -> None:
-        self.problem, self.truth = problem, problem.y[problem.held(task.folds[0])]
-        self.pairs = problem.machines[problem.tour[task.machines]]
-        self.classes = np.unique(self.pairs[self.pairs >= 0])
-        self.layers = np.searchsorted(self.classes, self.pairs)
-        shape, voting = (len(task.Cs), len(self.classes), len(self.truth)), problem.scheme == "ovo"
-        wanted = not voting or problem.spec.metric == "roc_auc" or task.outputs
-        self.margins = np.zeros(shape if wanted else 0, np.float32 if voting else np.float64)
-        self.votes = np.zeros(shape if voting else 0, np.min_scalar_type(problem.classes))
-        self.loss = np.zeros((len(task.Cs), 1))
-        self.unconverged = np.zeros((len(task.Cs), 1), np.int64)
-
-    def add(self, columns: slice, outputs: np.ndarray) -> None:
-        """Record all the machines' outputs (machines, Cs, columns)."""
-        first, second = self.layers.T
-        if self.problem.scheme != "ovo":
-            self.margins[:, first, columns] = outputs.swapaxes(0, 1)
-            return
-        layer = np.eye(len(self.classes), dtype=np.float32)
-        wins = np.tensordot((layer[first] - layer[second]).T, outputs > 0, 1)
-        self.votes[:, :, columns] = wins.swapaxes(0, 1) + layer[second].sum(axis=0)[:, None]
-        for side, sign in enumerate((1, -1)):
-            machine, row = np.nonzero(self.pairs[:, [side]] == self.truth[columns])
-            margins = sign * outputs[machine, :, row].T
-            self.loss[:, 0] += _squared_hinge(margins).sum(axis=1)
-            if self.margins.size:
-                self.margins[:, self.layers[machine, 1 - side], columns.start + row] = margins
-
-    def sums(self) -> TaskSums:
-        shape = (len(self.loss), max(self.problem.classes, 1), len(self.truth))
-        sums: TaskSums = {"unconverged": self.unconverged}
-        for name, values in (("margins", self.margins), ("votes", self.votes)):
-            if values.size:
-                sums[name] = Layers(shape, self.classes, values)
-        return sums | (_loss_sums(self.loss) if self.votes.size else {})
-
-
-def scored(task: Task, position: int, scores: np.ndarray, losses: np.ndarray) -> TaskSums:
-    """The sums of a task that has scored its group's position-th fold itself."""
-    both = np.zeros((2, len(task.Cs), len(task.folds), 1))
-    both[:, :, position, 0] = scores, losses
-    return {"scores": both[0], "losses": both[1]}
 
 
 class RunningScore:
@@ -140,7 +35,7 @@ class RunningScore:
             return
         outputs = np.hstack([outputs, -outputs]) if binary else outputs
         own = np.arange(classes)[:, None] == truth
-        self.loss += _squared_hinge(np.where(own, outputs, -outputs)).mean(axis=1).sum(axis=1)
+        self.loss += squared_hinge(np.where(own, outputs, -outputs)).mean(axis=1).sum(axis=1)
         self.counts += confusion(truth, outputs.argmax(axis=1), classes)
 
     def sums(self) -> TaskSums:
@@ -194,11 +89,11 @@ def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slic
         loss = (evidence**2).mean(1)
     elif problem.scheme == "ovo":
         evidence = confusion(truth, _winners(sums["votes"][:, :, columns]), problem.classes)
-        loss = sums["loss"][:, position] * _LOSS_UNIT / (len(truth) * (problem.classes - 1))
+        loss = sums["loss"][:, position] * LOSS_UNIT / (len(truth) * (problem.classes - 1))
         loss[sums["broken"][:, position]] = np.nan
     else:
         own = np.arange(problem.classes)[:, None] == truth
-        loss = _squared_hinge(np.where(own, margins, -margins)).mean((1, 2))
+        loss = squared_hinge(np.where(own, margins, -margins)).mean((1, 2))
         # A class without training rows cannot be the answer.
         examples = np.diff(problem.class_starts(problem.train(fold)))[:, None]
         known = examples - own * problem.leave_one_out > 0

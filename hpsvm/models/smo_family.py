@@ -10,7 +10,7 @@ from hpsvm.matrix import values_per_row
 from hpsvm.models import NU_MODELS, nu_forms, smo_large
 from hpsvm.models.assembly import first_of_paths, fit_sums
 from hpsvm.models.problem import Problem, Spec, arrange
-from hpsvm.models.scoring import Tally
+from hpsvm.models.tallies import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.solvers.blocks import Provider, kernel_block, provider
 from hpsvm.solvers.forms import Form

@@ -15,7 +15,7 @@ from hpsvm.cluster import idle
 from hpsvm.models import NU_MODELS, nu_forms
 from hpsvm.models.assembly import first_of_paths, fit_sums
 from hpsvm.models.problem import Problem
-from hpsvm.models.scoring import NarrowTally
+from hpsvm.models.tallies import NarrowTally
 from hpsvm.models.tasks import Task, TaskSums
 from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
 from hpsvm.solvers.decomposition import STEERED, CachedKernel, solve_large_path

@@ -1,14 +1,12 @@
 """Which of a scene's bands are used, and where they are in another scene."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.formats.rasters import Raster
-
-Notice = Callable[[str], None]
 
 
 def _title(names: Sequence[str], band: int) -> str:

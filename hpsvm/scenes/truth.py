@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hpsvm.errors import InputError, extra
+from hpsvm.errors import InputError, Notice, extra
 from hpsvm.formats.polygons import Polygons, holds_polygons, read_polygons
 from hpsvm.formats.rasters import Grid, Raster, open_labels
-
-Notice = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """Applying a stored model to a file of rows or to a scene."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,25 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch
 from hpsvm.cluster.resources import memory_limit
 from hpsvm.errors import InputError
-from hpsvm.fitted import Predictor, Recipe
+from hpsvm.fitted import Predictor
 from hpsvm.formats import read_batches_like, read_rows_like
 from hpsvm.formats.encoding import check_series
-from hpsvm.formats.maps import NO_CLASS, Map, check_map_format, write_map
+from hpsvm.formats.maps import check_map_format
 from hpsvm.formats.predictions import check_format, write_columns, write_predictions
-from hpsvm.formats.rasters import Raster, is_scene, open_scene
+from hpsvm.formats.rasters import is_scene, open_scene
 from hpsvm.formats.text import count_lines
 from hpsvm.models import prediction
 from hpsvm.models.error_bars import Posterior
 from hpsvm.models.forecast_family import forecast
 from hpsvm.models.limits import posterior_need, prediction_need
-from hpsvm.scenes.bands import match_bands
-from hpsvm.scenes.features import tiles
 from hpsvm.store.claim import check_not_input, check_writable
 from hpsvm.store.results import read_model, read_summary
 from hpsvm.tuning import backends
 from hpsvm.tuning.dispatch import Dispatcher
 from hpsvm.tuning.job import WorkerKeys
-from hpsvm.tuning.observer import Observer, Progress
-from hpsvm.tuning.streaming import Stream, predict_rows
+from hpsvm.tuning.mapping import draw_map, recipe_for, save_map
+from hpsvm.tuning.observer import Observer
+from hpsvm.tuning.streaming import predict_rows
 
 
 @dataclass(frozen=True)
@@ -44,57 +42,6 @@ class Request:
     probabilities: bool = False
     error_bars: bool = False
     steps: int | None = None
-
-
-def _recipe(predictor: Predictor, scene: Raster, request: Request, observer: Observer) -> Recipe:
-    """The training recipe, in terms of this scene's bands. A table's columns count as bands."""
-    if predictor.schema.sparse or any(predictor.schema.categories):
-        raise InputError("this model takes text or sparse features, so it cannot map a scene")
-    features = len(predictor.scaling.offset)
-    recipe = predictor.recipe or Recipe(
-        predictor.schema.features or ("",) * features, tuple(range(features))
-    )
-    order = match_bands(scene, recipe.bands, observer.notice)
-    nodata = recipe.nodata if request.nodata is None else request.nodata
-    return replace(recipe, used=tuple(order[band] for band in recipe.used), nodata=nodata)
-
-
-def _map(
-    dispatcher: Dispatcher,
-    predictor: Predictor,
-    scene: Raster,
-    recipe: Recipe,
-    request: Request,
-    observer: Observer,
-) -> Map:
-    shape, classes = scene.grid.shape, predictor.schema.classes
-    values = np.full(shape, NO_CLASS, np.int16) if classes else np.full(shape, np.nan)
-    confidence, done = np.zeros(shape, np.uint8) if request.confidence else None, 0
-
-    def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        nonlocal done
-        for (down, across), valid, X in tiles(scene, recipe, list(scene.windows(request.tile))):
-            observer.check()
-            rows, columns = np.nonzero(valid)
-            done += valid.size - len(X)
-            yield (rows + down.start) * shape[1] + columns + across.start, X
-
-    method = "predict_with_confidence" if request.confidence else "predict"
-    for places, rows, result in Stream(dispatcher, predictor)(batches(), method):
-        if confidence is not None:
-            result, confidence.flat[places[rows]] = result
-        values.flat[places[rows]], done = result, done + len(result)
-        observer.progress(Progress("map", done, values.size, None))
-    return Map(scene.grid, predictor.schema, values, confidence)
-
-
-def _write_map(out: Path, chart: Map, source: Path) -> str:
-    gaps = chart.values == NO_CLASS if chart.schema.classes else np.isnan(chart.values)
-    if gaps.all():
-        raise InputError(f"every pixel of {source} is nodata in some band that the model uses")
-    marker = write_map(out, chart)
-    line = "wrote a map of {:,} × {:,} pixels to {}".format(*chart.grid.shape, out)
-    return line + (f"; {gaps.sum():,} have no data, and are {marker}" if gaps.any() else "")
 
 
 def _write_forecast(
@@ -190,15 +137,17 @@ def predict_file(
     with ExitStack() as stack:
         if mapping:
             scene = stack.enter_context(open_scene(source))
-            recipe = _recipe(predictor, scene, request, observer)
+            recipe = recipe_for(predictor, scene, request.nodata, observer)
         if read_summary(request.results)["status"] != "complete":
             observer.notice(f"the job of {request.results} is not complete; its model may change")
         need = prediction_need(predictor.model)
         executor = stack.enter_context(backends.workers(launch, keys, need, ranks, observer.notice))
         dispatcher = Dispatcher(executor, observer.check)
         if mapping:
-            chart = _map(dispatcher, predictor, scene, recipe, request, observer)
-            return _write_map(out, chart, source)
+            chart = draw_map(
+                dispatcher, predictor, scene, recipe, request.tile, request.confidence, observer
+            )
+            return save_map(out, chart, source)
         batches = read_batches_like(source, predictor.schema, observer.notice)
         method, expected = (
             "probabilities" if request.probabilities else "predict",

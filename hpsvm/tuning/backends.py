@@ -12,12 +12,10 @@ from hpsvm.cluster import rendezvous, resources
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch, skip_library_destructors
 from hpsvm.cluster.processes import ProcessExecutor
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.models.limits import Need, size_text
 from hpsvm.store.claim import check_writable
 from hpsvm.tuning.job import WorkerKeys
-
-Notice = Callable[[str], None]
 
 
 class Dismissed(BaseException):

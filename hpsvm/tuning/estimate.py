@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpsvm.cluster import resources
+from hpsvm.errors import Notice
 from hpsvm.models import MODELS, family_of
 from hpsvm.models.limits import need_of, worker_bytes
 from hpsvm.models.problem import Problem, arrange
@@ -87,7 +88,7 @@ def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
     return measured / planned
 
 
-def estimate(job: Job, notice: Callable[[str], None]) -> dict[str, Any]:
+def estimate(job: Job, notice: Notice) -> dict[str, Any]:
     inputs = load_inputs(job, notice)
     job, problem = inputs.job, inputs.problem
     if job.memory:

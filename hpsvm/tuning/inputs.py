@@ -1,7 +1,7 @@
 """From a job's files to a problem. Everything that can be wrong with them is found here."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress, zip_longest
@@ -11,11 +11,15 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe, Scaling, Schema
+from hpsvm.formats.arrays import holds_arrays
 from hpsvm.formats.encoding import encoded, indicators, learn_encoding
 from hpsvm.formats.labels import meaning, target_values
 from hpsvm.formats.maps import NO_CLASS
+from hpsvm.formats.paths import locate
+from hpsvm.formats.polygons import holds_polygons
+from hpsvm.formats.rasters import is_scene
 from hpsvm.formats.text import read_words
 from hpsvm.matrix import Matrix, as_dense, packed
 from hpsvm.models import FIXED_MODELS, MODELS, classifies
@@ -24,10 +28,10 @@ from hpsvm.models.preprocessing import fit_scaling
 from hpsvm.models.problem import Problem, Spec, arrange
 from hpsvm.tuning import labelling
 from hpsvm.tuning.job import Job
-from hpsvm.tuning.samples import Samples, read_samples
+from hpsvm.tuning.samples import Samples, from_rows
+from hpsvm.tuning.scene_samples import from_scene
 from hpsvm.validation.splits import HELD, TRAIN, make_roles, roles_from_numbers
 
-Notice = Callable[[str], None]
 _LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
 
 
@@ -74,6 +78,23 @@ def _fingerprint(*parts: object) -> str:
         else:
             digest.update(repr(part).encode())
     return digest.hexdigest()
+
+
+def _check_present(job: Job) -> None:
+    for path in (job.train, job.test, job.labels, job.test_labels, job.train_mask):
+        if job.source and path and not (file := locate(path)[0]).exists():
+            raise InputError(
+                f"{file.name} is missing; get it from {job.source}, "
+                f"and put it in {file.parent.resolve()}"
+            )
+
+
+def read_samples(job: Job, notice: Notice) -> Samples:
+    _check_present(job)
+    # Some rasters are plain text, and only their labels show what they are.
+    mapped = job.labels and not holds_arrays(job.labels) and not holds_arrays(job.train)
+    mapped = mapped and job.labels and (holds_polygons(job.labels) or is_scene(job.labels))
+    return from_scene(job, notice) if mapped or is_scene(job.train) else from_rows(job, notice)
 
 
 def _words(path: Path, samples: Samples) -> list[str]:

@@ -1,7 +1,7 @@
 """How a file is understood, as plain data."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.formats import read_training_rows
 from hpsvm.formats.arrays import holds_arrays, open_arrays
 from hpsvm.formats.cells import is_missing
@@ -128,7 +128,7 @@ def _variables(path: Path) -> Facts:
     return {"kind": "arrays", "variables": listing}
 
 
-def inspect(path: Path, wishes: Wishes, notice: Callable[[str], None]) -> Facts:
+def inspect(path: Path, wishes: Wishes, notice: Notice) -> Facts:
     if holds_polygons(path):
         return _polygons(path, wishes.label)
     arrays = _variables(path) if holds_arrays(path) else {}

@@ -1,8 +1,6 @@
 """A job: the keys of a job file, which are also the options of `hpsvm tune`."""
 
 import difflib
-import re
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,20 +16,24 @@ from pydantic import (
 
 from hpsvm.cluster import slurm
 from hpsvm.errors import InputError
-from hpsvm.formats.paths import locate
-from hpsvm.formats.text import read_text
 from hpsvm.models import FIXED_MODELS, MODELS, TUNABLE_MODELS, classifies
 from hpsvm.models.problem import DEFAULT_MAX_ITER
 from hpsvm.search import REFINEMENTS, SEARCHES
 from hpsvm.tuning.ranges import TUNABLE, Range, parse_range, parse_span
+from hpsvm.tuning.spellings import (
+    as_model,
+    as_numbers,
+    as_seconds,
+    as_text,
+    as_texts,
+    as_weights,
+    as_word,
+    as_words,
+)
 from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import Validation, parse_validation
 
-_PATHS = (
-    *("train", "test", "labels", "test_labels", "train_mask", "folds"),
-    *("out", "tls_ca", "tls_cert", "tls_key"),
-)
-_SPLITS = ("test", "train_fraction", "train_per_class", "train_mask")  # A job has one at most.
+SPLITS = ("test", "train_fraction", "train_per_class", "train_mask")  # A job has one at most.
 SCENE_KEYS = (
     *("train_mask", "split", "block_size", "buffer"),
     *("unlabelled", "nodata", "exclude_bands", "pca", "areas"),
@@ -39,58 +41,8 @@ SCENE_KEYS = (
 _METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc", "roc": "roc_auc"}
 
 
-def _word(value: Any) -> Any:
-    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
-
-
-def _model(value: Any) -> Any:
-    return _word(value).replace("_", "-").replace("nu-", "nu") if isinstance(value, str) else value
-
-
-def _text(value: Any) -> Any:
-    return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
-
-
-def _texts(value: Any) -> Any:
-    return [_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
-
-
-def _words(value: Any) -> Any:
-    words = value.split(",") if isinstance(value, str) else value
-    return [_word(word) for word in words] if isinstance(words, list | tuple) else words
-
-
-def _numbers(value: Any) -> Any:
-    """A list, 25,100,400 or none."""
-    if isinstance(value, str):
-        return [] if _word(value) == "none" else value.replace(",", " ").split()
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _seconds(value: Any) -> Any:
-    """90, 90s, 30m, 2h or H:MM:SS."""
-    if not isinstance(value, str):
-        return value
-    if found := re.fullmatch(r"([\d.]+) *(s|m|min|h|d|)", value.strip().lower()):
-        return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
-    if value.count(":") == 2:
-        return 60 * slurm.minutes(value)
-    raise ValueError(f"max_time is {value!r}; write it as 90s, 30m, 2h or 1:30:00")
-
-
-def _weights(value: Any) -> Any:
-    """ "balanced", or LABEL=WEIGHT,LABEL=WEIGHT."""
-    if not isinstance(value, str) or _word(value) == "balanced":
-        return _word(value)
-    try:
-        pairs = (item.rsplit("=", 1) for item in value.split(","))
-        return {label.strip(): float(weight) for label, weight in pairs}
-    except ValueError:
-        raise ValueError(f"class_weight is {value!r}; use balanced, or LABEL=WEIGHT,...") from None
-
-
-Word = BeforeValidator(_word)
-Text = Annotated[str, BeforeValidator(_text)]
+Word = BeforeValidator(as_word)
+Text = Annotated[str, BeforeValidator(as_text)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
@@ -112,14 +64,14 @@ class SlurmKeys(Keys):
     account: Text | None = None
     memory: Size | None = None
     options: dict[str, str | int | bool] = {}
-    prologue: Annotated[list[str], BeforeValidator(_texts)] = []
+    prologue: Annotated[list[str], BeforeValidator(as_texts)] = []
 
 
 class SearchKeys(Keys):
     """What to search, and how. TuneCV has these too."""
 
-    model: Annotated[str, BeforeValidator(_model)] = "svc"
-    kernel: Annotated[list[KernelName], BeforeValidator(_words), Field(min_length=1)] = ["rbf"]
+    model: Annotated[str, BeforeValidator(as_model)] = "svc"
+    kernel: Annotated[list[KernelName], BeforeValidator(as_words), Field(min_length=1)] = ["rbf"]
     search: Annotated[str, Word] = "auto"
     refine: Annotated[str, Word] = "none"
     log2c: Any = None
@@ -205,8 +157,8 @@ class Job(SearchKeys, WorkerKeys):
     labels: Path | None = None
     test_labels: Path | None = None
     label: Text | None = None
-    drop: Annotated[list[str], BeforeValidator(_texts)] = []
-    categorical: Annotated[list[str], BeforeValidator(_texts)] = []
+    drop: Annotated[list[str], BeforeValidator(as_texts)] = []
+    categorical: Annotated[list[str], BeforeValidator(as_texts)] = []
     train_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
     train_per_class: Count | None = None
     source: str | None = None
@@ -218,13 +170,13 @@ class Job(SearchKeys, WorkerKeys):
     buffer: Annotated[int, Field(ge=0)] | None = None
     unlabelled: Finite | None = None
     nodata: Finite | None = None
-    exclude_bands: Annotated[list[str], BeforeValidator(_texts)] = []
+    exclude_bands: Annotated[list[str], BeforeValidator(as_texts)] = []
     pca: Annotated[int, Field(ge=0)] | None = None
-    areas: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(_numbers)] = []
+    areas: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(as_numbers)] = []
 
     multiclass: Annotated[Literal["ovo", "ova"], Word] = "ovo"
     class_weight: Annotated[
-        Literal["balanced"] | dict[str, float] | None, BeforeValidator(_weights)
+        Literal["balanced"] | dict[str, float] | None, BeforeValidator(as_weights)
     ] = None
     probability: bool = False
     prototypes: Count | None = None
@@ -238,7 +190,7 @@ class Job(SearchKeys, WorkerKeys):
     folds: Path | None = None
     groups: Text | None = None
 
-    max_time: Annotated[Positive, BeforeValidator(_seconds)] | None = None
+    max_time: Annotated[Positive, BeforeValidator(as_seconds)] | None = None
 
     @model_validator(mode="after")
     def _check_job(self) -> Self:
@@ -247,7 +199,7 @@ class Job(SearchKeys, WorkerKeys):
             raise InputError("cv and folds both set the folds; give one of them")
         if self.groups and validation.kind != "group":
             raise InputError("groups are used only by grouped folds; add --cv group:5")
-        if len(given := [key for key in _SPLITS if getattr(self, key)]) > 1:
+        if len(given := [key for key in SPLITS if getattr(self, key)]) > 1:
             raise InputError(f"{given[0]} and {given[1]} both set the test rows; give one of them")
         if self.block_size and self.split != "blocks" and not self.spatial_folds:
             raise InputError("block_size is used only by --split blocks and --cv spatial:5")
@@ -318,53 +270,3 @@ def validated(kind: type[Keys], values: dict[str, Any]) -> Any:
     except ValidationError as errors:
         first = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
         raise InputError(_describe(first, kind)) from None
-
-
-def _read_job_file(path: Path) -> dict[str, Any]:
-    try:
-        keys = {_word(key): value for key, value in tomllib.loads(read_text(path)).items()}
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not a valid job file (TOML): {error}") from None
-    for key in _PATHS:
-        if isinstance(keys.get(key), str):
-            keys[key] = path.parent / Path(keys[key]).expanduser()
-    for key in ("groups", "scheduler"):  # These name a file, or something else.
-        value = keys.get(key)
-        if isinstance(value, str) and (value.endswith(".json") or (path.parent / value).is_file()):
-            keys[key] = str(path.parent / value)
-    return keys
-
-
-# An option also displaces the job file's other ways of saying the same.
-_ALTERNATIVES = (("cv", "folds"), _SPLITS)
-_SPAN_KEYS = {"c": "log2c", "gamma": "log2g"}
-
-
-def load_job(path: Path | None, options: dict[str, Any]) -> Job:
-    """Merge a job file with command-line options, which win."""
-    keys = _read_job_file(path) if path else {}
-    for alternatives in _ALTERNATIVES:
-        if options.keys() & alternatives:
-            keys = {key: value for key, value in keys.items() if key not in alternatives}
-    ungrouped = "folds" in options or "group" not in str(options.get("cv", "group")).lower()
-    if ungrouped and (groups := keys.pop("groups", None)) and not Path(str(groups)).is_file():
-        options = {**options, "drop": [*_texts(options.get("drop", keys.get("drop", []))), groups]}
-    if isinstance(params := keys.get("params", {}), dict):
-        given = {name.lower() for name in options.get("params", {})}
-        for name in given & _SPAN_KEYS.keys():
-            keys.pop(_SPAN_KEYS[name], None)
-        given |= {name for name, key in _SPAN_KEYS.items() if key in options}
-        params = {name: value for name, value in params.items() if name.lower() not in given}
-        options = {**options, "params": {**params, **options.get("params", {})}}
-    keys.update(options)
-    keys.setdefault("out", f"{(path or locate(Path(str(keys.get('train'))))[0]).stem}-results.h5")
-    job: Job = validated(Job, keys)
-    return job
-
-
-def load_worker_keys(path: Path | None, options: dict[str, Any]) -> WorkerKeys:
-    """Likewise, but only the keys for workers."""
-    keys = (_read_job_file(path) if path else {}) | {k: v for k, v in options.items() if v}
-    known = {key: value for key, value in keys.items() if key in WorkerKeys.model_fields}
-    workers: WorkerKeys = validated(WorkerKeys, known)
-    return workers

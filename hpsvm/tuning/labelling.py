@@ -1,19 +1,17 @@
 """The classes of a job's rows, and what may be amiss with them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from hpsvm.dataset import Dataset
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats.labels import class_numbers, meaning
 from hpsvm.formats.selection import listed
 from hpsvm.models.limits import MAX_CLASSES, check_classes
 from hpsvm.models.preprocessing import class_weights
 
-Notice = Callable[[str], None]
 _MANY = 20
 
 

@@ -9,9 +9,8 @@ from helpers import Listener, run_in_process
 from scipy.spatial.distance import cdist
 
 from hpsvm.errors import InputError
-from hpsvm.tuning.inputs import load_inputs
-from hpsvm.tuning.job import load_job
-from hpsvm.tuning.samples import read_samples
+from hpsvm.tuning.inputs import load_inputs, read_samples
+from hpsvm.tuning.job_file import load_job
 from hpsvm.validation.splits import HELD, TRAIN
 
 CUBE, LABELS = fields()

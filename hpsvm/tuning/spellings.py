@@ -1,0 +1,58 @@
+"""The ways in which users write a key's value. What is not understood is left for its check."""
+
+import re
+from typing import Any
+
+from hpsvm.cluster import slurm
+
+
+def as_word(value: Any) -> Any:
+    return value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+
+
+def as_model(value: Any) -> Any:
+    return (
+        as_word(value).replace("_", "-").replace("nu-", "nu") if isinstance(value, str) else value
+    )
+
+
+def as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
+
+
+def as_texts(value: Any) -> Any:
+    return [as_text(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+def as_words(value: Any) -> Any:
+    words = value.split(",") if isinstance(value, str) else value
+    return [as_word(word) for word in words] if isinstance(words, list | tuple) else words
+
+
+def as_numbers(value: Any) -> Any:
+    """A list, 25,100,400 or none."""
+    if isinstance(value, str):
+        return [] if as_word(value) == "none" else value.replace(",", " ").split()
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def as_seconds(value: Any) -> Any:
+    """90, 90s, 30m, 2h or H:MM:SS."""
+    if not isinstance(value, str):
+        return value
+    if found := re.fullmatch(r"([\d.]+) *(s|m|min|h|d|)", value.strip().lower()):
+        return float(found[1]) * {"m": 60, "h": 3600, "d": 86400}.get(found[2][:1], 1)
+    if value.count(":") == 2:
+        return 60 * slurm.minutes(value)
+    raise ValueError(f"max_time is {value!r}; write it as 90s, 30m, 2h or 1:30:00")
+
+
+def as_weights(value: Any) -> Any:
+    """ "balanced", or LABEL=WEIGHT,LABEL=WEIGHT."""
+    if not isinstance(value, str) or as_word(value) == "balanced":
+        return as_word(value)
+    try:
+        pairs = (item.rsplit("=", 1) for item in value.split(","))
+        return {label.strip(): float(weight) for label, weight in pairs}
+    except ValueError:
+        raise ValueError(f"class_weight is {value!r}; use balanced, or LABEL=WEIGHT,...") from None

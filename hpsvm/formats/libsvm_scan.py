@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsvm.solvers.lanes import compiled
+from hpsvm.solvers.compiling import compiled
 
 LARGEST_INDEX = 2**31 - 1
 _NEWLINE, _SPACE, _HASH, _COLON, _ZERO, _NINE = b"\n #:09"

@@ -9,7 +9,7 @@ from scipy.special import expit, log_expit, softmax
 from hpsvm.fitted import Model
 from hpsvm.models.held_out import HeldOut
 from hpsvm.models.problem import Problem
-from hpsvm.solvers.lanes import compiled
+from hpsvm.solvers.compiling import compiled
 
 # With LIBSVM's values, a model gives the same probabilities in both programs.
 _LEAST, _PRECISION = 1e-7, 0.005

@@ -14,9 +14,11 @@ from hpsvm.models.tallies import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.solvers.blocks import Provider, kernel_block, provider
 from hpsvm.solvers.forms import Form
+from hpsvm.solvers.left_out import left_out_outputs
 from hpsvm.solvers.nu import WholeKernel
 from hpsvm.solvers.pairs import vote_pairs
 from hpsvm.solvers.path import Path, Solutions, solve_path
+from hpsvm.validation.splits import HELD, TRAIN
 
 STAGED = True
 
@@ -99,29 +101,33 @@ def _path(problem: Problem, task: Task, form: Form) -> Path:
 
 
 def _solutions(
-    problem: Problem, task: Task, source: Provider, train: np.ndarray, leave_out: np.ndarray
-) -> Iterator[tuple[int, np.ndarray, Solutions]]:
-    """Each of the task's machines with its rows and solutions. One-vs-all shares one kernel."""
+    problem: Problem, task: Task, source: Provider, train: np.ndarray, held: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, Solutions, np.ndarray]]:
+    """Each machine with its rows, solutions, and outputs for those of `held` among its rows."""
     path, K = _path(problem, task, source.form), None
     for machine in task.machines:
         rows = problem.members(machine, train)
-        if K is None or problem.scheme == "ovo":
+        if K is None or problem.scheme == "ovo":  # One-vs-all shares one kernel.
             K = kernel_block(source, rows, rows)
         own = problem.targets(machine, rows), problem.weights[rows], path
         if problem.spec.model in NU_MODELS:
             solved = nu_forms.solve(problem, task, WholeKernel(K, path.max_iter), *own)
         else:
-            solved = solve_path(K, *own, np.flatnonzero(np.isin(rows, leave_out)))
-        yield machine, rows, solved
+            solved = solve_path(K, *own)
+        places, outputs = np.flatnonzero(np.isin(rows, held)), np.empty((len(task.Cs), 0))
+        if len(places):
+            outputs = left_out_outputs(K, *own, solved, places)
+        yield machine, rows, solved, outputs
 
 
 def run(problem: Problem, task: Task) -> TaskSums:
     if problem.large:
         return smo_large.run(problem, task, partial(_path, problem, task))
     kernel = task.setting.kernel
-    source, nobody = provider(kernel, problem.inputs(kernel), problem.distances()), np.empty(0, int)
+    source = provider(kernel, problem.inputs(kernel), problem.distances())
     if not task.folds:
-        solutions = _solutions(problem, task, source, problem.train(None), nobody)
+        everyone = problem.train(None)
+        solutions = (each[:3] for each in _solutions(problem, task, source, everyone, everyone[:0]))
         return fit_sums(problem, kernel, first_of_paths(problem, source.form.shift, solutions))
 
     tally = Tally(problem, task)
@@ -146,14 +152,13 @@ def run(problem: Problem, task: Task) -> TaskSums:
 
         stripe = slice(task.stripe[0], None, task.stripe[1])
         held, places = held[stripe], np.arange(columns.start, columns.stop)[stripe]
-        leave_out = held if problem.leave_one_out else nobody
-        for machine, rows, solved in _solutions(problem, task, source, train, leave_out):
+        for machine, rows, solved, own in _solutions(problem, task, source, train, held):
             used, left_out = solved.alpha.any(axis=0), np.isin(held, rows)
             others, outputs = held[~left_out], np.empty((len(task.Cs), len(held)))
             to_others = kernel_block(source, rows[used], others)[:, : len(others)]
             coef = solved.alpha[:, used].astype(np.float32)
             outputs[:, ~left_out] = coef @ to_others + solved.bias[:, None]
-            outputs[:, left_out] = solved.left_out
+            outputs[:, left_out] = own
             tally.add(machine, places, outputs)
             support[:, position, rows] |= solved.alpha != 0
             tally.unconverged[:, position] += ~solved.converged
@@ -162,8 +167,9 @@ def run(problem: Problem, task: Task) -> TaskSums:
 
 def prepare(problem: Problem) -> None:
     """Run a tiny problem, so that the solver is compiled and cached before workers need it."""
-    spec, y = Spec("svc", metric="accuracy", large=problem.large), np.array([0, 0, 1, 1])
-    roles = np.array([[1, 2, 1, 2]], np.int8)
-    tiny = Problem(spec, arrange(spec, np.eye(4), y, np.ones(4), roles))
-    for folds in ((0,), ()):
-        run(tiny, Task(Setting(Kernel()), (1.0,), folds, range(1), 0.0))
+    spec = Spec(problem.spec.model, problem.spec.multiclass, large=problem.large)
+    y = np.arange(6) % min(problem.classes or 3, 3)
+    roles = [TRAIN | HELD] * 6 if problem.leave_one_out else [TRAIN] * 5 + [HELD]
+    tiny = Problem(spec, arrange(spec, np.eye(6), y, np.ones(6), np.array([roles], np.int8)))
+    for folds in ((), (0,)) if len(problem.roles) else ((),):
+        run(tiny, Task(Setting(Kernel(), nu=0.5), (0.5,), folds, range(1), 0.0))

@@ -6,8 +6,9 @@ import numpy as np
 
 from hpsvm.fitted import Kernel
 from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import RBF, Form, form_of, of_distances, of_product
-from hpsvm.solvers.lanes import WIDTH, carve, compiled, load, padded, singles, store
+from hpsvm.solvers.lanes import WIDTH, carve, load, padded, singles, store
 
 
 class Provider(NamedTuple):

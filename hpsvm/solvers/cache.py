@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import Form
-from hpsvm.solvers.lanes import WIDTH, carve, compiled
+from hpsvm.solvers.lanes import WIDTH, carve
 from hpsvm.solvers.products import Columns, Points, add_rows, fill_rows
 from hpsvm.solvers.smo import RESIDUAL
 

@@ -14,7 +14,8 @@ from itertools import count, pairwise
 import numpy as np
 
 from hpsvm.solvers.cache import Rows, apply, batch_size, reserve, uncached
-from hpsvm.solvers.lanes import WIDTH, compiled
+from hpsvm.solvers.compiling import compiled
+from hpsvm.solvers.lanes import WIDTH
 from hpsvm.solvers.path import Path, Solutions, new_solutions, record, widen
 from hpsvm.solvers.products import columns_of, whole_kernel
 from hpsvm.solvers.smo import ALPHA, bias, movable, new_state, rates, solve
@@ -67,7 +68,7 @@ def _compiled_path(
     kernel: Rows, room: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path
 ) -> Solutions:
     state, work = new_state(len(y)), new_working_set(kernel, room)
-    found = new_solutions(len(path.Cs), len(y), np.int64(0))
+    found = new_solutions(len(path.Cs), len(y))
     fits, K = len(y) * (len(y) + WIDTH) < len(room), np.empty((0, 0), np.float32)
     for c in range(len(path.Cs)):
         if widen(state, y, weights, path, found, c):
@@ -171,7 +172,7 @@ def solve_large_path(
     if len(y) <= STEERED:
         found: Solutions = _compiled_path(kernel, room, y, weights, path)
         return found
-    state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y), 0)
+    state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y))
     steering, budget = _Steering(room, threads, path.epsilon), _budget(path, len(y))
     with steering.pool:
         for c in range(len(path.Cs)):

@@ -12,8 +12,9 @@ from scipy.sparse import issparse
 
 from hpsvm.fitted import Kernel
 from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.kernels import of_products
-from hpsvm.solvers.lanes import compiled, larger, power_of_two, singles
+from hpsvm.solvers.lanes import larger, power_of_two, singles
 
 RBF, _POLY, _SIGMOID = range(3)
 _LARGEST = 1e15  # The solver squares such values in single precision.

@@ -6,7 +6,8 @@ the problem has a closed form, and repeating it on the true residual moves all r
 
 import numpy as np
 
-from hpsvm.solvers.lanes import WIDTH, carve, compiled, larger, largest, load, reordered, singles
+from hpsvm.solvers.compiling import compiled, reordered
+from hpsvm.solvers.lanes import WIDTH, carve, larger, largest, load, singles
 from hpsvm.solvers.products import add_rows
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias
 
@@ -67,7 +68,7 @@ def _best_moves(state: np.ndarray, curvature: float, level: float, moves: np.nda
 def leap(K: np.ndarray, state: np.ndarray, curvature: float, tol: float) -> None:
     """Improve a classifier's `state` for as long as that converges quickly."""
     size, before, level = state.shape[1], np.inf, bias(state, 0.0)[0]
-    moves, change = np.empty(size), carve(np.empty(size + WIDTH), 1, size)
+    moves, change = np.empty(size), carve(np.empty(size + WIDTH), np.int64(1), size)
     offsets, factors = np.empty(size, np.int64), np.empty(size)
     for _ in range(_ROUNDS):
         level = _best_moves(state, curvature, level, moves)

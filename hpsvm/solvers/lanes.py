@@ -6,22 +6,16 @@ LLVM lowers them to whatever the processor has (AVX-512, AVX2, NEON).
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 16
+from hpsvm.solvers.compiling import compiled
 
-# Without the GIL, a worker can answer its scheduler during a long fit.
-compiled: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy")
-# For sums that may be taken lane by lane. The order is still the same in every run.
-reordered: Callable[..., Any] = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}
-)
+WIDTH = 16
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)

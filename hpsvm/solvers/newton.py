@@ -7,7 +7,8 @@ update of rank one.
 
 import numpy as np
 
-from hpsvm.solvers.lanes import WIDTH, carve, compiled, doubles, load, padded, store
+from hpsvm.solvers.compiling import compiled
+from hpsvm.solvers.lanes import WIDTH, carve, doubles, load, padded, store
 
 _NOISE = 2.0**-22  # Of the kernel's entries. A smaller curvature says nothing.
 _INDEFINITE = 2.0**-16
@@ -54,7 +55,7 @@ def _minus_inverse(K: np.ndarray, rows: np.ndarray) -> np.ndarray:
             M[a, b] += 2 * largest
         M[a, f] = M[f, a] = 1.0
     if largest > 0:
-        _sweep(M, 0, f + 1)
+        _sweep(M, np.int64(0), f + 1)
         _sweep(M, f, f + 1)
     for k in range(1, f):
         if M[k, k] > 4 * _NOISE * largest > 0:
@@ -83,7 +84,7 @@ def descend(
         for b in range(f):
             way[b] -= M[a, b] * (slopes[a] - slopes[0])
     while moving > 1:
-        share, first = 1.0, -1
+        share, first = 1.0, np.int64(-1)
         for a in range(f):
             room = (high[a] if way[a] > 0 else low[a]) - alpha[a]
             if abs(room) < share * abs(way[a]):

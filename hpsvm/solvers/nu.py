@@ -112,7 +112,7 @@ def largest_nu(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
 
 def solve_nu_classes(solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path) -> Solutions:
     """For each ν in `path.Cs`, from the largest down. The bias is NaN where ν is infeasible."""
-    state, found, zeros = _state_for(y), new_solutions(len(path.Cs), len(y), 0), np.zeros(len(y))
+    state, found, zeros = _state_for(y), new_solutions(len(path.Cs), len(y)), np.zeros(len(y))
     state[LOWER, : len(y)], state[UPPER, : len(y)] = -weights * (y < 0), weights * (y > 0)
     positive, negative = state[UPPER].sum(), -state[LOWER].sum()
     found.alpha[:], found.bias[:] = 0, np.nan
@@ -136,7 +136,7 @@ def solve_nu_classes(solver: Solver, y: np.ndarray, weights: np.ndarray, path: P
 def solve_nu_values(
     solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path, nu: float
 ) -> Solutions:
-    state, found = _state_for(y), new_solutions(len(path.Cs), len(y), 0)
+    state, found = _state_for(y), new_solutions(len(path.Cs), len(y))
     state[RESIDUAL, : len(y)], own = y, y[weights > 0]
     search, nothing = _Search(solver, state, lambda at: path.tol / 2), state[:2].copy()
     widest, middle = float(np.ptp(own)) / 2, float(own.max() + own.min()) / 2
@@ -153,7 +153,7 @@ def solve_nu_values(
 
 def solve_one_class(solver: Solver, weights: np.ndarray, path: Path, nu: float) -> Solutions:
     """The least aᵀKa with 0 ≤ a ≤ weights and Σa = ν·Σweights. It has no C."""
-    state, found = _state_for(weights), new_solutions(1, len(weights), 0)
+    state, found = _state_for(weights), new_solutions(1, len(weights))
     state[UPPER, : len(weights)] = weights
     start = np.clip(nu * weights.sum() - (np.cumsum(weights) - weights), 0, weights)
     solver.assign(state, np.flatnonzero(start), start[start > 0])

@@ -6,7 +6,8 @@ A 16-class grid is thousands of problems of a hundred rows each, so the glue mus
 import numpy as np
 
 from hpsvm.solvers.blocks import Provider, block_buffer, fill_block, fill_part
-from hpsvm.solvers.lanes import WIDTH, carve, compiled, load, padded, singles, store
+from hpsvm.solvers.compiling import compiled
+from hpsvm.solvers.lanes import WIDTH, carve, load, padded, singles, store
 from hpsvm.solvers.path import Path, solve_path
 
 _ROWS_AT_A_TIME = 24  # Few enough for the processor to fetch each of them ahead.
@@ -90,10 +91,10 @@ def vote_pairs(
     margins = np.zeros((n_C, classes, len(held)), np.float32)
     support, unconverged = np.zeros((n_C, len(train)), np.bool_), np.zeros(n_C, np.int64)
     to_held = fill_block(source, train, held, block_buffer(len(train), len(held)))
-    sizes, widest = starts[1:] - starts[:-1], 0
+    sizes, widest = starts[1:] - starts[:-1], np.int64(0)
     for p, q in pairs:
         widest = max(widest, sizes[p] + sizes[q])
-    buffer, nobody = block_buffer(widest, widest + WIDTH), np.empty(0, np.int64)
+    buffer = block_buffer(widest, widest + WIDTH)
     coef, places = np.empty((n_C, widest), np.float32), np.empty(widest, np.uint64)
     shared, width = np.empty(n_C, np.int64), to_held.shape[1]
     sums = carve(np.empty(n_C * width + WIDTH, np.float32), n_C, width)
@@ -114,7 +115,7 @@ def vote_pairs(
             fill_part(source, rows[:split], rows[:split], K, zero, zero)
         fill_part(source, rows[:split], rows[split:], K, zero, split)
         fill_part(source, rows[split:], rows, K, split, zero)
-        solved = solve_path(K[:n], signs, bounds, path, nobody)
+        solved = solve_path(K[:n], signs, bounds, path)
 
         # Large values of C share a solution, whose outputs are computed once.
         distinct = 0

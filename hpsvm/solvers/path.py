@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpsvm.solvers.compiling import compiled, reordered
 from hpsvm.solvers.jacobi import leap, lone_curvature
-from hpsvm.solvers.lanes import compiled, padded, reordered
-from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, move, new_state, solve
+from hpsvm.solvers.lanes import padded
+from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, new_state, solve
 
 
 class Path(NamedTuple):
@@ -29,11 +30,11 @@ class Solutions(NamedTuple):
     free: np.ndarray  # (Cs,) and those of them that are not at their bound.
     energy: np.ndarray  # (Cs,) aᵀKa
     epsilon: np.ndarray  # (Cs,) as given, or as a ν form found it.
-    left_out: np.ndarray  # (Cs, rows asked for): each row's output when trained without it.
+    residual: np.ndarray  # (Cs, rows): y − Ka
 
 
 @compiled
-def new_solutions(Cs: int, rows: int, left_out: int) -> Solutions:
+def new_solutions(Cs: int, rows: int) -> Solutions:
     return Solutions(
         np.empty((Cs, rows)),
         np.empty(Cs),
@@ -43,8 +44,17 @@ def new_solutions(Cs: int, rows: int, left_out: int) -> Solutions:
         np.zeros(Cs, np.int64),
         np.zeros(Cs),
         np.zeros(Cs),
-        np.empty((Cs, left_out)),
+        np.empty((Cs, rows)),
     )
+
+
+@compiled
+def set_bounds(
+    state: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, two_sided: bool
+) -> None:
+    for t in range(len(y)):
+        state[LOWER, t] = -C * weights[t] if two_sided | (y[t] < 0) else 0.0
+        state[UPPER, t] = C * weights[t] if two_sided | (y[t] > 0) else 0.0
 
 
 @compiled
@@ -55,10 +65,7 @@ def widen(
     Cs, before = path.Cs, max(c - 1, 0)
     bounded, ratio = found.support[before] - found.free[before], Cs[c] / Cs[before]
     grow = bounded > found.free[before]  # A solution that is mostly at the bound grows with it.
-    for t in range(len(y)):
-        bound = Cs[c] * weights[t]
-        state[LOWER, t] = -bound if path.two_sided | (y[t] < 0) else 0.0
-        state[UPPER, t] = bound if path.two_sided | (y[t] > 0) else 0.0
+    set_bounds(state, y, weights, Cs[c], path.two_sided)
     for t in range(len(y) if c == 0 else 0):
         state[RESIDUAL, t] = y[t]
     for t in range(len(y) if c and grow else 0):
@@ -74,9 +81,9 @@ def widen(
 def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: int) -> None:
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
-    alpha, support, norm, energy = found.alpha[c], 0, 0.0, 0.0
+    alpha, residual, support, norm, energy = found.alpha[c], found.residual[c], 0, 0.0, 0.0
     for t in range(len(alpha)):
-        alpha[t] = state[ALPHA, t]
+        alpha[t], residual[t] = state[ALPHA, t], state[RESIDUAL, t]
         support += alpha[t] != 0
         norm += alpha[t] ** 2
         energy += alpha[t] * (y[t] - state[RESIDUAL, t])
@@ -85,51 +92,9 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
 
 
 @compiled
-def _output_without(
-    K: np.ndarray, solved: np.ndarray, y: np.ndarray, row: int, path: Path
-) -> tuple[float, bool]:
-    """Retrain without one row, from the solution with it, and return the output at that row."""
-    state = new_state(solved.shape[1])
-    for field in range(4):
-        for t in range(state.shape[1]):
-            state[field, t] = solved[field, t]
-    excess = state[ALPHA, row]
-    move(K, state, row, 0.0)
-    state[LOWER, row] = state[UPPER, row] = 0.0
-
-    # The multipliers must still sum to zero: the row's nearest neighbours take over its share,
-    # support vectors first.
-    side = UPPER if excess > 0 else LOWER
-    while excess != 0:
-        heir, nearest = -1, np.inf
-        for t in range(len(y)):
-            distance = np.float64(K[row, row]) + K[t, t] - 2.0 * K[row, t]
-            distance = distance if state[ALPHA, t] != 0 else 4 * distance
-            if state[ALPHA, t] != state[side, t] and distance < nearest:
-                heir, nearest = t, distance
-        if heir < 0:
-            break
-        room = state[side, heir] - state[ALPHA, heir]
-        if abs(room) > abs(excess) * (1 + 1e-12):
-            move(K, state, heir, state[ALPHA, heir] + excess)
-            break
-        move(K, state, heir, state[side, heir])
-        excess = excess - room if abs(room) < abs(excess) * (1 - 1e-12) else 0.0
-
-    converged = solve(K, state, path.epsilon, path.tol, path.max_iter)[1]
-    return y[row] - state[RESIDUAL, row] + bias(state, path.epsilon)[0], converged
-
-
-@compiled
-def solve_path(
-    K: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path, leave_out: np.ndarray
-) -> Solutions:
-    """Solve for every C, with row t's multiplier bounded by C·weights[t].
-
-    K is a square kernel block. For the rows in `leave_out`, also find the exact leave-one-out
-    outputs; only support vectors need retraining for that.
-    """
-    state, found = new_state(padded(len(y))), new_solutions(len(path.Cs), len(y), len(leave_out))
+def solve_path(K: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path) -> Solutions:
+    """Solve for every C, with row t's multiplier bounded by C·weights[t]. K is a square block."""
+    state, found = new_state(padded(len(y))), new_solutions(len(path.Cs), len(y))
     curvature = 0.0 if path.two_sided else lone_curvature(K)
     for c in range(len(path.Cs)):
         if widen(state, y, weights, path, found, c):
@@ -139,12 +104,4 @@ def solve_path(
                 K, state, path.epsilon, path.tol, path.max_iter
             )
         record(state, y, path, found, c)
-        for k in range(len(leave_out)):
-            row = leave_out[k]
-            # Without free multipliers, any row may be the one that bounds the bias.
-            if state[ALPHA, row] == 0 and found.free[c]:
-                found.left_out[c, k] = y[row] - state[RESIDUAL, row] + found.bias[c]
-            else:
-                found.left_out[c, k], finished = _output_without(K, state, y, row, path)
-                found.converged[c] &= finished
     return found

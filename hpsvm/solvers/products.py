@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import RBF, Form, of_distances, of_product
 from hpsvm.solvers.lanes import (
     WIDTH,
     carve,
-    compiled,
     doubles,
     interleaved,
     larger,

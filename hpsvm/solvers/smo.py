@@ -14,17 +14,16 @@ from typing import Any
 
 import numpy as np
 
+from hpsvm.solvers.compiling import compiled, reordered
 from hpsvm.solvers.lanes import (
     WIDTH,
     carve,
-    compiled,
     doubles,
     if_less,
     larger,
     largest,
     load,
     padded,
-    reordered,
     singles,
     store,
     tagged,
@@ -46,7 +45,7 @@ _FLAT = 1e-12  # The least curvature; it also handles kernels that are not posit
 
 @compiled
 def new_state(size: int) -> np.ndarray:
-    return carve(np.zeros(4 * size + WIDTH), 4, size)
+    return carve(np.zeros(4 * size + WIDTH), np.int64(4), size)
 
 
 @compiled
@@ -160,7 +159,7 @@ def _iterate(
     top, bottom = _span(state, epsilon)
     if top - bottom < tol:
         return 0, True
-    scan = carve(np.empty(4 * size + WIDTH, np.float32), 4, size)
+    scan = carve(np.empty(4 * size + WIDTH, np.float32), np.int64(4), size)
     i: Any = 0
     j: Any = 0
     for t in range(0, size, WIDTH):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.matrix import Matrix, in_columns, squared_norms
-from hpsvm.solvers.lanes import compiled
+from hpsvm.solvers.compiling import compiled
 
 
 class SparseRows:

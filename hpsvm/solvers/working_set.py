@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.solvers.cache import Rows
-from hpsvm.solvers.lanes import WIDTH, carve, compiled, padded
+from hpsvm.solvers.compiling import compiled
+from hpsvm.solvers.lanes import WIDTH, carve, padded
 from hpsvm.solvers.products import Columns, fill_rows, place
 from hpsvm.solvers.smo import ALPHA, BLOCKED, LOWER, UPPER, new_state, rates, solve
 

@@ -16,8 +16,6 @@ from hpsvm.solvers.blocks import kernel_block, provider
 from hpsvm.solvers.kernels import squared_distances
 from hpsvm.solvers.path import Path, solve_path
 
-NOBODY = np.empty(0, int)
-
 
 def exact_kernel(X, name, gamma):
     if name == "rbf":
@@ -76,7 +74,7 @@ def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
     weights, epsilon, rows = rng.uniform(0.2, 3, n), 0.2 * regression, np.arange(n)
     source = provider(Kernel("rbf", 2.0**log_gamma), X, squared_distances(X))
     block, Cs = kernel_block(source, rows, rows), 4.0 ** np.arange(-2, 5)
-    solved = solve_path(block, y, weights, Path(Cs, epsilon, 1e-3, 10**7, regression, 1e9), NOBODY)
+    solved = solve_path(block, y, weights, Path(Cs, epsilon, 1e-3, 10**7, regression, 1e9))
     assert solved.converged.all()
     for C, alpha, bias in zip(Cs, solved.alpha, solved.bias, strict=True):
         lower, upper = -C * weights * (regression | (y < 0)), C * weights * (regression | (y > 0))

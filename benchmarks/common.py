@@ -31,9 +31,11 @@ LIBSVM_SETS = {
 }
 
 
-def one_core():
-    """Limit BLAS to one thread, and warm the compile cache."""
+def one_core(pinned=True):
+    """Limit BLAS to one thread, and warm the compile cache. Pinning also binds child processes."""
     threadpool_limits(1)
+    if pinned:
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     warnings.simplefilter("ignore", UserWarning)
     TuneCV(SVC(), {"C": [1]}, cv=2).fit(np.eye(4), [0, 0, 1, 1])
 

@@ -5,8 +5,10 @@ python benchmarks/grid.py --all    # All of them, which takes about half an hour
 """
 
 import sys
+import time
 from functools import partial
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 from common import GRID, folds_of, indian_pines, one_core, timed, verdict
@@ -14,6 +16,7 @@ from sklearn import svm
 from sklearn.model_selection import GridSearchCV
 
 from hpsvm import SVC, TuneCV
+from hpsvm.models import problem, smo_family
 
 # Exponents of C and gamma: the hardest corner, its neighbours, and the best region.
 SAMPLED = [(15, -15), (13, -15), (15, -11), (7, -9), (3, -5), (-5, -7)]
@@ -22,7 +25,8 @@ SAMPLED = [(15, -15), (13, -15), (15, -11), (7, -9), (3, -5), (-5, -7)]
 def compare(fraction, cells):
     X, y, *_ = indian_pines(fraction)
     folds, everything = folds_of(y), list(product(*GRID.values()))
-    ours, seconds = timed(lambda: TuneCV(SVC(), GRID, cv=folds, refit=False).fit(X, y), 3)
+    tuner = TuneCV(SVC(), GRID, cv=folds, refit=False)
+    ours, seconds = timed(lambda: tuner.fit(X, y), 15 if fraction < 0.5 else 3)
     grid = [{"C": [C], "gamma": [gamma]} for C, gamma in cells]
     theirs, their_seconds = timed(
         lambda: GridSearchCV(svm.SVC(), grid, cv=folds, refit=False).fit(X, y)
@@ -42,6 +46,26 @@ def compare(fraction, cells):
     return ours.best_params_
 
 
+def outside_the_solver(fraction, repeats):
+    """The share of processor time that is not spent on distances or in the compiled class pairs."""
+    X, y, *_ = indian_pines(fraction)
+    tuner, inside = TuneCV(SVC(), GRID, cv=folds_of(y), refit=False), []
+
+    def clocked(function, *args):
+        start, result = time.thread_time(), function(*args)
+        inside.append(time.thread_time() - start)
+        return result
+
+    with (
+        patch.object(smo_family, "vote_pairs", partial(clocked, smo_family.vote_pairs)),
+        patch.object(problem, "squared_distances", partial(clocked, problem.squared_distances)),
+    ):
+        start = time.process_time()
+        timed(lambda: tuner.fit(X, y), repeats)
+        share = 1 - sum(inside) / (time.process_time() - start)
+    verdict(f"outside the solver and BLAS at {fraction:.0%}", f"{share:.1%}", "10%", share <= 0.1)
+
+
 def predict(params):
     X, y, X_test, y_test = indian_pines(0.1)
     ours, theirs = SVC(**params).fit(X, y), svm.SVC(**params).fit(X, y)
@@ -59,6 +83,8 @@ def predict(params):
 
 if __name__ == "__main__":
     one_core()
+    outside_the_solver(0.1, 10)
+    outside_the_solver(0.5, 1)
     cells = list(product(*GRID.values()))
     predict(compare(0.1, cells))
     compare(0.5, cells if "--all" in sys.argv else [(2.0**c, 2.0**g) for c, g in SAMPLED])

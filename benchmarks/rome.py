@@ -86,7 +86,7 @@ def reading(small, path):
 if __name__ == "__main__":
     if not outside("landsat-nc"):
         sys.exit("set HPSVM_EXTRA_DATA to a folder that holds landsat-nc")
-    one_core()
+    one_core(pinned=False)
     X, y = rome_sized()
     binary_fit(X, y)
     with tempfile.TemporaryDirectory() as folder:

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
@@ -40,8 +41,13 @@ def derive(key: str, name: Hashable, build: Callable[[dict[str, np.ndarray]], T]
         return derived
 
 
-def single_threaded() -> Any:
-    """Limit BLAS to one thread, until `restore_original_limits()` is called on the result."""
+@cache
+def _libraries() -> Any:
     import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
 
-    return threadpool_limits(1)
+    return ThreadpoolController()
+
+
+def single_threaded() -> Any:
+    """Limit BLAS to one thread, until `restore_original_limits()` is called on the result."""
+    return _libraries().limit(limits=1)

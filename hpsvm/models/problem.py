@@ -161,19 +161,23 @@ class Problem:
 
     def train(self, fold: int | None) -> np.ndarray:
         """The training rows of a fold, or all rows for the final fit."""
-        return np.arange(len(self.y)) if fold is None else np.flatnonzero(self.roles[fold] & TRAIN)
+        return np.arange(len(self.y)) if fold is None else self._playing(fold, TRAIN)
 
     def held(self, fold: int) -> np.ndarray:
-        return np.flatnonzero(self.roles[fold] & HELD)
+        return self._playing(fold, HELD)
+
+    def _playing(self, fold: int, role: int) -> np.ndarray:
+        rows: np.ndarray = (self.roles[fold] & role != 0).nonzero()[0]
+        return rows
 
     def class_starts(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.y[rows], np.arange(self.classes + 1))
 
     def machine_sizes(self, fold: int | None) -> np.ndarray:
-        rows = self.train(fold)
-        if self.scheme == "ovo":
-            return np.diff(self.class_starts(rows))[self.machines].sum(1)
-        return np.full(len(self.machines), len(rows))
+        if self.scheme != "ovo":
+            return np.full(len(self.machines), len(self.train(fold)))
+        sizes = np.bincount(self.y[self.train(fold)], minlength=self.classes)
+        return np.asarray(sizes[self.machines[:, 0]] + sizes[self.machines[:, 1]])
 
     def members(self, machine: int, rows: np.ndarray) -> np.ndarray:
         """Those of `rows` that a machine trains on."""

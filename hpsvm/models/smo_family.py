@@ -12,7 +12,9 @@ from hpsvm.models.assembly import first_of_paths, fit_sums
 from hpsvm.models.problem import Problem, Spec, arrange
 from hpsvm.models.tallies import Tally
 from hpsvm.models.tasks import Setting, Task, TaskSums, cut, longest_first
+from hpsvm.solvers import newton
 from hpsvm.solvers.blocks import Provider, kernel_block, provider
+from hpsvm.solvers.expansion import outputs_of
 from hpsvm.solvers.forms import Form
 from hpsvm.solvers.left_out import left_out_outputs
 from hpsvm.solvers.nu import WholeKernel
@@ -24,7 +26,7 @@ STAGED = True
 
 # Seconds. Short folds share a task, so that messages do not outweigh the work. A long fold is
 # cut more reluctantly, because each of its tasks forms the kernel of the held-out rows again.
-_SHORTEST, _LONGEST = 0.02, 0.25
+_SHORTEST, _LONGEST = 0.03, 0.25
 # For a large problem or leave-one-out, what is left of a round makes at least this many tasks, if
 # that leaves them long enough for one coordinator to feed 64 workers.
 _ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.07, 0.5
@@ -82,13 +84,20 @@ def plan_fit(problem: Problem, setting: Setting, C: float) -> list[Task]:
     return longest_first([Task(setting, (C,), (), *block) for block in blocks])
 
 
+def _direct(problem: Problem) -> int:
+    """Large direct solves are for problems that have a leaner solver if memory is short."""
+    lean = problem.large or problem.leave_one_out or problem.spec.precomputed
+    return newton.FEW if lean else newton.MANY
+
+
 def bytes_needed(problem: Problem) -> int:
-    """The distances, one machine's kernel with its compact copy, and the held-out kernel."""
+    """The distances; one machine's kernel, compact copy and direct solve; the held-out kernel."""
     if problem.large:
         return smo_large.bytes_needed(problem)
     n, widest = len(problem.y), int(problem.machine_sizes(None).max())
     held = max((len(problem.held(fold)) for fold in range(len(problem.roles))), default=0)
-    return 4 * n**2 + 5 * widest**2 + 4 * (widest if problem.leave_one_out else n - held) * held
+    solver = 5 * widest**2 + newton.BYTES_PER_ENTRY * min(widest, _direct(problem)) ** 2
+    return 4 * n**2 + solver + 4 * (widest if problem.leave_one_out else n - held) * held
 
 
 def _path(problem: Problem, task: Task, form: Form) -> Path:
@@ -97,7 +106,8 @@ def _path(problem: Problem, task: Task, form: Form) -> Path:
     spread = max(float(problem.y.std()), spec.tol) if regression else 1.0
     largest_norm = spread * 2.0**24 / max(form.magnitude, 1e-30)
     Cs, epsilon = np.array(task.Cs, float), float(task.setting.epsilon)
-    return Path(Cs, epsilon, float(spec.tol), int(spec.max_iter), regression, largest_norm)
+    limits = float(spec.tol), int(spec.max_iter)
+    return Path(Cs, epsilon, *limits, regression, largest_norm, _direct(problem))
 
 
 def _solutions(
@@ -111,7 +121,7 @@ def _solutions(
             K = kernel_block(source, rows, rows)
         own = problem.targets(machine, rows), problem.weights[rows], path
         if problem.spec.model in NU_MODELS:
-            solved = nu_forms.solve(problem, task, WholeKernel(K, path.max_iter), *own)
+            solved = nu_forms.solve(problem, task, WholeKernel(K, path), *own)
         else:
             solved = solve_path(K, *own)
         places, outputs = np.flatnonzero(np.isin(rows, held)), np.empty((len(task.Cs), 0))
@@ -135,8 +145,9 @@ def run(problem: Problem, task: Task) -> TaskSums:
     for position, fold in enumerate(task.folds):
         train, held, columns = problem.train(fold), problem.held(fold), tally.columns(position)
         if problem.spec.model == "svc" and problem.scheme == "ovo" and not problem.leave_one_out:
-            pairs = problem.machines[task.machines]
-            train = train[np.isin(problem.y[train], pairs)]
+            pairs = problem.machines[task.machines.start : task.machines.stop]
+            involved = np.bincount(pairs.ravel(), minlength=problem.classes) > 0
+            train = train[involved[problem.y[train]]]
             tally.votes[:, :, columns], tally.margins[:, :, columns], used, stuck = vote_pairs(
                 source,
                 train,
@@ -155,9 +166,8 @@ def run(problem: Problem, task: Task) -> TaskSums:
         for machine, rows, solved, own in _solutions(problem, task, source, train, held):
             used, left_out = solved.alpha.any(axis=0), np.isin(held, rows)
             others, outputs = held[~left_out], np.empty((len(task.Cs), len(held)))
-            to_others = kernel_block(source, rows[used], others)[:, : len(others)]
-            coef = solved.alpha[:, used].astype(np.float32)
-            outputs[:, ~left_out] = coef @ to_others + solved.bias[:, None]
+            sums = outputs_of(solved.alpha[:, used], kernel_block(source, rows[used], others))
+            outputs[:, ~left_out] = sums[:, : len(others)] + solved.bias[:, None]
             outputs[:, left_out] = own
             tally.add(machine, places, outputs)
             support[:, position, rows] |= solved.alpha != 0

@@ -6,16 +6,18 @@ from hpsvm.models.problem import Problem
 from hpsvm.models.tasks import Layers, Task, TaskSums
 
 LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
+_LARGEST_SHORTFALL = 1000  # It keeps those sums within int64.
 
 
 def squared_hinge(margins: np.ndarray) -> np.ndarray:
-    """The loss that breaks ties between error rates. The cap keeps its sums within int64."""
-    return np.clip(1 - margins, 0, 1000) ** 2
+    """The loss that breaks ties between error rates."""
+    return np.clip(1 - margins, 0, _LARGEST_SHORTFALL) ** 2
 
 
 def _loss_sums(loss: np.ndarray) -> TaskSums:
-    whole = np.rint(np.nan_to_num(loss) / LOSS_UNIT).astype(np.int64)
-    return {"broken": np.isnan(loss), "loss": whole}
+    broken = np.isnan(loss)
+    whole = np.rint(np.where(broken, 0, loss) / LOSS_UNIT).astype(np.int64)
+    return {"broken": broken, "loss": whole}
 
 
 class Tally:
@@ -54,12 +56,14 @@ class Tally:
         if self.problem.scheme != "ovo" or self.problem.spec.metric == "roc_auc" or task.outputs:
             sums["margins"] = self.margins
         if self.problem.scheme == "ovo":
-            # Margins are large, so only their loss travels. Other tasks' margins are left out.
+            # Margins are large, so only their loss travels. Other tasks' margins are zero here.
             mine = np.zeros((self.problem.classes,) * 2, bool)
-            mine[tuple(self.problem.machines[task.machines].T)] = True
-            counted = (mine | mine.T)[:, self.truth]
-            counted[:, np.arange(len(self.truth)) % task.stripe[1] != task.stripe[0]] = False
-            by_row = (squared_hinge(self.margins) * counted).sum(1, dtype=np.float64)
+            mine[tuple(self.problem.machines[task.machines.start : task.machines.stop].T)] = True
+            counted = (mine | mine.T).astype(np.float32).take(self.truth, axis=1)
+            counted *= np.arange(len(self.truth)) % task.stripe[1] == task.stripe[0]
+            short = counted - self.margins
+            short.clip(0, _LARGEST_SHORTFALL, out=short)
+            by_row = np.einsum("ckh,ckh->ch", short, short).astype(np.float64)
             sums |= _loss_sums(np.add.reduceat(by_row, self.starts[:-1], axis=1))
             sums["votes"] = self.votes.astype(np.uint8) if len(mine) <= 256 else self.votes
         return sums

@@ -98,6 +98,8 @@ def cut(costs: np.ndarray, target: float) -> list[tuple[range, float]]:
     """Cut a sequence into consecutive blocks that cost about `target`. Returns them with costs."""
     total = float(costs.sum())
     count = max(1, round(total / target))
+    if count == 1:
+        return [(range(len(costs)), total)]
     block_of = ((np.cumsum(costs) - costs / 2) * (count / total)).astype(int)
     edges = [0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(costs)]
     return [(range(a, b), float(costs[a:b].sum())) for a, b in pairwise(edges)]

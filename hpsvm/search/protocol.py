@@ -31,7 +31,8 @@ class Outcome:
 
     @cached_property
     def rank(self) -> Rank:
-        return rounded(self.costs.mean()), rounded(self.losses.mean())
+        folds = len(self.costs)
+        return rounded(sum(self.costs.tolist()) / folds), rounded(sum(self.losses.tolist()) / folds)
 
 
 def rounded(value: float) -> float:

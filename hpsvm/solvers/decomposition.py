@@ -78,7 +78,9 @@ def _compiled_path(
                 if not converged and fits:
                     K = whole_kernel(kernel.form, kernel.points, kernel.columns, room)
             if len(K):
-                more, converged = solve(K, state, path.epsilon, path.tol, path.max_iter)
+                more, converged = solve(
+                    K, state, path.epsilon, path.tol, path.max_iter, path.direct
+                )
                 steps += more
             found.steps[c], found.converged[c] = steps, converged
         record(state, y, path, found, c)

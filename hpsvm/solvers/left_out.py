@@ -30,7 +30,7 @@ def _output_without(
             distance = np.float64(K[row, row]) + K[t, t] - 2.0 * K[row, t]
             distance = distance if state[ALPHA, t] != 0 else 4 * distance
             if state[ALPHA, t] != state[side, t] and distance < nearest:
-                heir, nearest = t, distance
+                heir, nearest = np.int64(t), distance
         if heir < 0:
             break
         room = state[side, heir] - state[ALPHA, heir]
@@ -40,7 +40,7 @@ def _output_without(
         move(K, state, heir, state[side, heir])
         excess = excess - room if abs(room) < abs(excess) * (1 - 1e-12) else 0.0
 
-    converged = solve(K, state, path.epsilon, path.tol, path.max_iter)[1]
+    converged = solve(K, state, path.epsilon, path.tol, path.max_iter, path.direct)[1]
     return y[row] - state[RESIDUAL, row] + bias(state, path.epsilon)[0], converged
 
 

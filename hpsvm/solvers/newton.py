@@ -1,73 +1,82 @@
 """The best values for the free multipliers at once, where SMO would zigzag towards them.
 
-With the others held, the optimum solves a linear system, bordered by the constraint on the sum.
-A multiplier that meets a bound on the way stays there, and leaves the system's inverse by an
-update of rank one.
+With the others held, the optimum solves a linear system. The first multiplier is left out of it,
+and takes up whatever keeps the sum. A multiplier that meets a bound on the way stays there, and
+leaves the system's inverse by a term of rank one.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite.binding import add_symbol
+from numba import types
+from numba.extending import get_cython_function_address
 
-from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.lanes import WIDTH, carve, doubles, load, padded, store
+from hpsvm.solvers.compiling import compiled, reordered
 
-_NOISE = 2.0**-22  # Of the kernel's entries. A smaller curvature says nothing.
-_INDEFINITE = 2.0**-16
+# How many multipliers are solved for at most: always, and where memory is set aside for it.
+FEW, MANY = 800, 4000
+BYTES_PER_ENTRY = 12  # Of the square of their number.
 
-
-@compiled
-def _eliminate(M: np.ndarray, k: int, count: int) -> None:
-    """Subtract from every other row the multiple of row k that clears its column k."""
-    scale = 1 / M[k, k]
-    for a in range(count):
-        if a != k:
-            factor = doubles(M[a, k] * scale)
-            for t in range(0, M.shape[1], WIDTH):
-                store(M, a, t, load(M, a, t) - factor * load(M, k, t))
+# Ridges, relative to the kernel's entries, whose rounding can make a flat direction bend down.
+# Where the largest is not enough there are several optima, and SMO's path keeps to LIBSVM's.
+_RIDGES = (2.0**-26, 2.0**-22, 2.0**-19, 2.0**-16)
+_LOWER = ord("L")  # As Fortran sees a matrix, which is transposed.
 
 
-@compiled
-def _sweep(M: np.ndarray, k: int, count: int) -> None:
-    """One step of Gauss–Jordan in place. Once all rows are swept, M is minus its inverse."""
-    scale = 1 / M[k, k]
-    _eliminate(M, k, count)
-    for a in range(count):
-        M[a, k] = M[k, a] = M[k, a] * scale
-    M[k, k] = -scale
+def _lapack(name: str, pointers: int) -> Any:
+    """By a symbol's name, since numba cannot keep code that holds an address."""
+    add_symbol(f"hpsvm_{name}", get_cython_function_address("scipy.linalg.cython_lapack", name))
+    return types.ExternalFunction(f"hpsvm_{name}", types.void(*[types.voidptr] * pointers))
+
+
+_cholesky = _lapack("dpotrf", 5)
 
 
 @compiled
-def _drop(M: np.ndarray, k: int, count: int) -> None:
-    for a in range(count):
-        M[a, k] = M[k, a] = 0.0
-
-
-@compiled
-def _minus_inverse(K: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The border comes last. Rows that depend on the others are left out, as zeros."""
-    f, largest = len(rows), 0.0
-    M = carve(np.zeros((f + 1) * padded(f + 1) + WIDTH), f + 1, padded(f + 1))
+def _factorise(K: np.ndarray, rows: np.ndarray, U: np.ndarray) -> bool:
+    """Put the system's Cholesky factor in U's upper triangle. Returns whether there is one."""
+    f, largest, edge = len(U), 0.0, np.empty(len(U))
     for a in range(f):
-        for b in range(f):
-            M[a, b] = K[rows[a], rows[b]]
-        largest = max(largest, abs(M[a, a]), abs(M[a, 0]))
-    for a in range(f):  # A constant changes no solution, and makes the first pivot positive.
-        for b in range(f):
-            M[a, b] += 2 * largest
-        M[a, f] = M[f, a] = 1.0
-    if largest > 0:
-        _sweep(M, np.int64(0), f + 1)
-        _sweep(M, f, f + 1)
-    for k in range(1, f):
-        if M[k, k] > 4 * _NOISE * largest > 0:
-            _sweep(M, k, f + 1)
-        elif M[k, k] < -_INDEFINITE * largest:  # Several optima: SMO's path keeps to LIBSVM's.
-            return M * 0
-        else:
-            _drop(M, k, f + 1)
-    return M
+        row = rows[a + 1]
+        edge[a] = K[rows[0], row] - np.float64(K[rows[0], rows[0]]) / 2
+        largest = max(largest, abs(K[row, row]), abs(K[rows[0], row]))
+    words = np.empty(3, np.int64)  # LAPACK's triangle, size and verdict.
+    for share in _RIDGES:
+        ridge = share * largest
+        for a in range(f):
+            values, own = K[rows[a + 1]], ridge - edge[a]
+            for b in range(np.uint64(a), np.uint64(f)):
+                U[a, b] = values[rows[b + np.uint64(1)]] + own - edge[b]
+            U[a, a] += ridge
+        words[0], words[1], words[2] = _LOWER, f, 0
+        _cholesky(words.ctypes, words[1:].ctypes, U.ctypes, words[1:].ctypes, words[2:].ctypes)
+        if words[2] == 0:
+            return True
+    return False
 
 
-@compiled
+@reordered
+def _solve(U: np.ndarray, x: np.ndarray, first: int) -> None:
+    """Turn slopes into the moves that level them, in place. Those before `first` are all equal."""
+    f, one = np.uint64(len(U)), np.uint64(1)
+    y = x[1:]
+    for a in range(f):
+        y[a] -= x[0]
+    for a in range(np.uint64(max(first - 1, 0)), f):
+        y[a] = value = y[a] / U[a, a]
+        for b in range(a + one, f):
+            y[b] -= value * U[a, b]
+    x[0] = 0.0
+    for k in range(f):
+        row, total = f - one - k, 0.0
+        for b in range(row + one, f):
+            total += U[row, b] * y[b]
+        y[row] = (y[row] - total) / U[row, row]
+        x[0] -= y[row]
+
+
+@reordered
 def descend(
     K: np.ndarray,
     rows: np.ndarray,
@@ -77,31 +86,40 @@ def descend(
     high: np.ndarray,
 ) -> bool:
     """Improve the multipliers `alpha` of some rows in place. Returns whether they can be used."""
-    f, M = len(rows), _minus_inverse(K, rows)
-    start, way, moving = alpha.copy(), np.zeros(f), 0
-    for a in range(f):
-        moving += M[a, a] < 0
-        for b in range(f):
-            way[b] -= M[a, b] * (slopes[a] - slopes[0])
-    while moving > 1:
+    f = len(rows)
+    U = np.empty((f - 1, f - 1))
+    if not _factorise(K, rows, U):
+        return False
+    start, way, moving = alpha.copy(), slopes.copy(), np.ones(f)
+    terms = np.empty((min(f - 2, 32 + f // 2), f))
+    _solve(U, way, np.int64(0))
+    for stopped in range(len(terms) + 1):
         share, first = 1.0, np.int64(-1)
         for a in range(f):
             room = (high[a] if way[a] > 0 else low[a]) - alpha[a]
             if abs(room) < share * abs(way[a]):
-                share, first = room / way[a], a
+                share, first = room / way[a], np.int64(a)
         for a in range(f):
             alpha[a] = min(max(alpha[a] + share * way[a], low[a]), high[a])
         if first < 0:
             break
-        alpha[first], pull = (
-            high[first] if way[first] > 0 else low[first],
-            way[first] / M[first, first],
-        )
+        alpha[first] = high[first] if way[first] > 0 else low[first]
+        if stopped == len(terms):
+            break
+        column = terms[stopped]
         for a in range(f):
-            way[a] = (1 - share) * (way[a] - pull * M[first, a])
-        _eliminate(M, first, f)
-        _drop(M, first, f)
-        way[first], moving = 0.0, moving - 1
+            column[a] = a == first
+        _solve(U, column, first)
+        for earlier in range(stopped):
+            factor = terms[earlier, first]
+            for a in range(f):
+                column[a] -= factor * terms[earlier, a]
+        if not column[first] > 0:
+            break
+        pull, scale, moving[first] = way[first] / column[first], column[first] ** -0.5, 0.0
+        for a in range(f):
+            way[a] = (1 - share) * (way[a] - pull * column[a]) * moving[a]
+            column[a] *= scale
 
     # Rounding in a nearly singular system must neither shift the sum nor raise the objective.
     excess, roomiest, most = 0.0, 0, 0.0
@@ -113,8 +131,8 @@ def descend(
     alpha[roomiest] -= excess
     gain = 0.0
     for a in range(f):
-        bend = 0.0
+        bend, values = 0.0, K[rows[a]]
         for b in range(f):
-            bend += K[rows[a], rows[b]] * (alpha[b] - start[b])
+            bend += values[rows[b]] * (alpha[b] - start[b])
         gain += (alpha[a] - start[a]) * (slopes[a] - bend / 2)
     return gain > 0 and abs(excess) < most / 2

@@ -34,10 +34,11 @@ class Solver(Protocol):
 
 class WholeKernel(NamedTuple):
     K: np.ndarray
-    max_iter: int
+    path: Path
 
     def settle(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
-        outcome: tuple[int, bool] = solve(self.K, state, epsilon, tol, self.max_iter)
+        limits = self.path.max_iter, self.path.direct
+        outcome: tuple[int, bool] = solve(self.K, state, epsilon, tol, *limits)
         return outcome
 
     def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:

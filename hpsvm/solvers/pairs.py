@@ -7,49 +7,9 @@ import numpy as np
 
 from hpsvm.solvers.blocks import Provider, block_buffer, fill_block, fill_part
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.lanes import WIDTH, carve, load, padded, singles, store
+from hpsvm.solvers.expansion import expand, new_sums
+from hpsvm.solvers.lanes import WIDTH, carve, padded
 from hpsvm.solvers.path import Path, solve_path
-
-_ROWS_AT_A_TIME = 24  # Few enough for the processor to fetch each of them ahead.
-
-
-@compiled
-def _expand(coef: np.ndarray, places: np.ndarray, block: np.ndarray, sums: np.ndarray) -> None:
-    """sums = coef @ block[places], over the support vectors alone and four solutions at a time."""
-    rows, factors = np.empty(len(places), np.uint64), np.empty((len(places), 4), np.float32)
-    last, end = len(coef) - 1, block.shape[1] - WIDTH
-    for c0 in range(0, len(coef), 4):
-        c1, c2, c3, count = min(c0 + 1, last), min(c0 + 2, last), min(c0 + 3, last), 0
-        for t in range(len(places)):
-            a, b, c, d = coef[c0, t], coef[c1, t], coef[c2, t], coef[c3, t]
-            factors[count, 0], factors[count, 1], factors[count, 2], factors[count, 3] = a, b, c, d
-            rows[count], count = places[t], count + ((a != 0) | (b != 0) | (c != 0) | (d != 0))
-        for start in range(0, max(count, 1), _ROWS_AT_A_TIME):
-            for h in range(0, block.shape[1], 2 * WIDTH):
-                g = min(h + WIDTH, end)
-                s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = singles(0)
-                if start:
-                    s0, s1, s2, s3 = (
-                        load(sums, c0, h),
-                        load(sums, c1, h),
-                        load(sums, c2, h),
-                        load(sums, c3, h),
-                    )
-                    t0, t1, t2, t3 = (
-                        load(sums, c0, g),
-                        load(sums, c1, g),
-                        load(sums, c2, g),
-                        load(sums, c3, g),
-                    )
-                for k in range(np.uint64(start), np.uint64(min(start + _ROWS_AT_A_TIME, count))):
-                    x, z = load(block, rows[k], h), load(block, rows[k], g)
-                    f0, f1 = singles(factors[k, 0]), singles(factors[k, 1])
-                    f2, f3 = singles(factors[k, 2]), singles(factors[k, 3])
-                    s0, s1, s2, s3 = s0 + f0 * x, s1 + f1 * x, s2 + f2 * x, s3 + f3 * x
-                    t0, t1, t2, t3 = t0 + f0 * z, t1 + f1 * z, t2 + f2 * z, t3 + f3 * z
-                for target, left, right in ((c0, s0, t0), (c1, s1, t1), (c2, s2, t2), (c3, s3, t3)):
-                    store(sums, target, h, left)
-                    store(sums, target, g, right)
 
 
 @compiled
@@ -96,8 +56,7 @@ def vote_pairs(
         widest = max(widest, sizes[p] + sizes[q])
     buffer = block_buffer(widest, widest + WIDTH)
     coef, places = np.empty((n_C, widest), np.float32), np.empty(widest, np.uint64)
-    shared, width = np.empty(n_C, np.int64), to_held.shape[1]
-    sums = carve(np.empty(n_C * width + WIDTH, np.float32), n_C, width)
+    shared, sums = np.empty(n_C, np.int64), new_sums(n_C, to_held.shape[1])
 
     # A class comes first among the rows of its pairs with smaller classes, so that the largest
     # part of their kernel is formed only once.
@@ -134,11 +93,11 @@ def vote_pairs(
                     used[t] |= part[t] != 0
             distinct += changed
             shared[c] = distinct - 1
-        _expand(coef[:distinct], places[:n], to_held, sums)
+        expand(coef[:distinct], places[:n], to_held, sums)
 
         for c in range(n_C):
             unconverged[c] += not solved.converged[c]
-            outputs, bias = sums[shared[c]], np.float32(solved.bias[c])
+            outputs, bias = sums[shared[c]], solved.bias[c]
             for_p, for_q = votes[c, p], votes[c, q]
             for h in range(len(held)):
                 won = np.uint16(outputs[h] + bias > 0)

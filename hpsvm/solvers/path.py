@@ -7,6 +7,7 @@ import numpy as np
 from hpsvm.solvers.compiling import compiled, reordered
 from hpsvm.solvers.jacobi import leap, lone_curvature
 from hpsvm.solvers.lanes import padded
+from hpsvm.solvers.newton import FEW
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, new_state, solve
 
 
@@ -19,6 +20,7 @@ class Path(NamedTuple):
     max_iter: int
     two_sided: bool  # Regression: multipliers take either sign, whatever the target's.
     largest_norm: float  # Beyond this |alpha|₂, the kernel's rounding swamps the outputs.
+    direct: int = FEW  # The most multipliers in a direct solve.
 
 
 class Solutions(NamedTuple):
@@ -101,7 +103,7 @@ def solve_path(K: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path) ->
             if curvature:
                 leap(K, state, curvature, path.tol)
             found.steps[c], found.converged[c] = solve(
-                K, state, path.epsilon, path.tol, path.max_iter
+                K, state, path.epsilon, path.tol, path.max_iter, path.direct
             )
         record(state, y, path, found, c)
     return found

@@ -39,7 +39,6 @@ _DIAGONAL, _RISE, _FALL, _LOSS = range(4)
 BLOCKED = 1e30
 _ROUNDING = 1e-12
 _COSTLY_COPY = 512  # Rows. Copying more pays only once a problem has proved slow.
-_MOST_FREE = 200  # For a direct solve.
 _FLAT = 1e-12  # The least curvature; it also handles kernels that are not positive definite.
 
 
@@ -251,39 +250,49 @@ def _solve_free(K: np.ndarray, state: np.ndarray, epsilon: float, rows: np.ndarr
 
 @compiled
 def _alternate(
-    K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, budget: int
-) -> tuple[int, bool]:
-    """SMO finds the free multipliers and a direct solve their values, at about equal cost."""
+    K: np.ndarray,
+    state: np.ndarray,
+    epsilon: float,
+    tol: float,
+    budget: int,
+    direct: int,
+    since: int,
+) -> tuple[int, bool, int]:
+    """SMO finds the free multipliers and a direct solve their values, at about equal cost.
+
+    `since` counts the steps since the last direct solve, and is returned last.
+    """
     run = shortest = 24 + state.shape[1] // 32
-    taken = since = 0
+    taken = 0
     while True:
         steps, converged = _iterate(K, state, epsilon, tol, min(run, budget - taken))
         taken, since = taken + steps, since + steps
         if converged or taken >= budget:
-            return taken, converged
+            return taken, converged, since
         free = _free(state)
-        price = len(free) + len(free) ** 3 // (1000 + 5 * state.shape[1])
-        if 2 < len(free) <= _MOST_FREE and price <= since:
+        price = len(free) + len(free) ** 2 * (300 + len(free)) // (10_000 + 50 * state.shape[1])
+        if 2 < len(free) <= direct and price <= since:
             _solve_free(K, state, epsilon, free)
-            run, since = max(shortest, price), 0
-        else:
-            run = max(shortest, price - since if len(free) <= _MOST_FREE else taken)
+            since = 0
+        run = max(shortest, price - since if len(free) <= direct else taken)
 
 
 @compiled
 def solve(
-    K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, max_iter: int
+    K: np.ndarray, state: np.ndarray, epsilon: float, tol: float, max_iter: int, direct: int
 ) -> tuple[int, bool]:
     """Optimise `state` in place from any feasible start. Returns steps and convergence.
 
     Short bursts on all rows alternate with long runs on a compact copy of the rows that can
-    still move. Only a burst on all rows can declare convergence.
+    still move. Only a burst on all rows can declare convergence. Up to `direct` free multipliers
+    are solved for at once.
     """
     rows = K.shape[0]
     burst = rows // 8 + 48 if rows > 2 * WIDTH else max_iter
-    taken, patience = 0, 8
+    taken, patience, since = 0, 8, np.int64(0)
     while True:
-        steps, converged = _alternate(K, state, epsilon, tol, min(burst, max_iter - taken))
+        budget = min(burst, max_iter - taken)
+        steps, converged, since = _alternate(K, state, epsilon, tol, budget, direct, since)
         taken += steps
         if converged or taken >= max_iter:
             return taken, converged
@@ -303,8 +312,9 @@ def solve(
                 part[field, a] = state[field, row]
             for b in range(count):
                 block[a, b] = K[row, np.uint64(active[b])]
-        taken += _alternate(block, part, epsilon, tol, min(patience * count, max_iter - taken))[0]
-        patience = min(2 * patience, 256)
+        budget = min(patience * count, max_iter - taken)
+        steps, _, since = _alternate(block, part, epsilon, tol, budget, direct, since)
+        taken, patience = taken + steps, min(2 * patience, 256)
         for a in range(count):
             if part[ALPHA, a] != state[ALPHA, active[a]]:
                 move(K, state, active[a], part[ALPHA, a])

@@ -11,6 +11,7 @@ import numpy as np
 from hpsvm.solvers.cache import Rows
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.lanes import WIDTH, carve, padded
+from hpsvm.solvers.newton import FEW
 from hpsvm.solvers.products import Columns, fill_rows, place
 from hpsvm.solvers.smo import ALPHA, BLOCKED, LOWER, UPPER, new_state, rates, solve
 
@@ -162,7 +163,8 @@ def improve(
             part[field, seat] = state[field, members[seat]]
     # While violators wait outside, a precise answer would be wasted.
     inner_tol = max(tol, gap / 10) if over or under else tol
-    steps = solve(work.block[:taken], part, epsilon, inner_tol, min(budget, 100 * taken))[0]
+    budget = min(budget, 100 * taken)
+    steps = solve(work.block[:taken], part, epsilon, inner_tol, budget, np.int64(FEW))[0]
 
     changed, factors, count = np.empty(taken, np.int64), np.empty(taken), 0
     for seat in range(taken):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import blobs, run_in_process, summary_of, trials_of, wave, write_table
+from helpers import blobs, run_in_process, trials_of, wave, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -16,6 +16,8 @@ from hpsvm.solvers.forms import form_of
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.products import columns_of, points_of, whole_kernel
 from hpsvm.solvers.working_set import new_room
+from hpsvm.tuning.inputs import load_inputs
+from hpsvm.tuning.job_file import load_job
 
 
 def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, room=None):
@@ -135,6 +137,7 @@ def test_a_small_memory_chooses_the_leaner_solver():
     keys |= {"log2c": "0,2,2", "log2g": -3, "cv": "2"}
     run_in_process(**keys, out="dense.h5")
     run_in_process(**keys, memory="60MB")
-    assert summary_of("r.h5")["tasks"] != summary_of("dense.h5")["tasks"]
+    for memory, large in (({}, False), ({"memory": "60MB"}, True)):
+        assert load_inputs(load_job(None, keys | memory), print).problem.large == large
     for name in ("fold_scores", "fold_losses", "fold_support"):
         np.testing.assert_allclose(trials_of("r.h5")[name], trials_of("dense.h5")[name], 1e-3)

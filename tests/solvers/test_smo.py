@@ -66,6 +66,17 @@ def test_regression_matches_libsvm(epsilon):
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=2e-3)
 
 
+def test_hundreds_of_free_multipliers_at_a_large_c_need_few_steps():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(900, 4)), rng.normal(size=900)
+    K, model = exact_kernel(X, "rbf", 4), SVR(C=2**13, gamma=4, max_iter=100_000).fit(X, y)
+    alpha = np.zeros(900)
+    alpha[model.support_] = model.dual_coef_[0]
+    errors, free = y - K @ alpha - model.intercept_, (alpha != 0) & (abs(alpha) < 2**13)
+    assert free.sum() > 300 and model.n_iter_ < 100_000
+    np.testing.assert_allclose(errors[free], 0.1 * np.sign(alpha[free]), atol=0.02)
+
+
 @given(st.integers(0, 999), st.integers(2, 140), st.integers(-8, 4), st.booleans())
 def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
     rng = np.random.default_rng(seed)

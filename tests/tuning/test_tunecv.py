@@ -40,6 +40,14 @@ def test_the_grid_equals_gridsearchcv_on_a_real_scene():
     assert gaps.max() <= 0.005 and gaps.mean() <= 0.0005
 
 
+def test_held_out_outputs_do_not_drift_where_only_a_small_bias_decides():
+    # The rows are far apart, so the class with two more training rows wins everywhere.
+    y, n = np.repeat([0, 1, 0, 1], [1000, 1002, 10, 30]), 2002
+    X, split = np.arange(n + 40.0)[:, None], [(np.arange(n), np.arange(n, n + 40))]
+    tuner = TuneCV(SVC(tol=1e-6), {"C": [4], "gamma": [100]}, cv=split, refit=False)
+    assert tuner.fit(X, y).best_score_ == tuner.fit(X, 1 - y).best_score_ == 0.75
+
+
 def test_the_hardest_corner_on_half_the_scene():
     """A single-precision gradient loses two points here, and none on fewer rows."""
     X, y = pines(5124)

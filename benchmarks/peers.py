@@ -1,7 +1,7 @@
 """The default grid on several sets against its peers, and the command's start, on one core.
 
-On the larger sets a peer would take hours. There it runs one fold of eleven cells, which take each
-C once and each gamma at least once, and its time is that multiplied by 50.
+On the larger sets a peer would take hours. There it runs all 110 cells on the first fold, and its
+time is multiplied by five. Differences in a mean squared error are relative.
 """
 
 import os
@@ -21,8 +21,6 @@ from sklearn.preprocessing import StandardScaler
 
 from hpsvm import SVC, SVR, TuneCV
 
-CELLS = [(c, (3 * c + 4) % 10) for c in range(11)]
-
 
 def larger_sets():
     """Each with its kind of model and its target."""
@@ -37,25 +35,23 @@ def larger_sets():
         yield "abalone", StandardScaler().fit_transform(X), rows[:, -1].astype(float), SVR, 40
 
 
-def sampled(name, X, y, kind, target):
+def compare(name, X, y, kind, target):
     folds = folds_of(y) if kind is SVC else list(KFold(5, shuffle=True, random_state=0).split(X))
-    ours, seconds = timed(lambda: TuneCV(kind(), GRID, cv=folds, refit=False).fit(X, y))
-    grid = [{"C": [GRID["C"][c]], "gamma": [GRID["gamma"][g]]} for c, g in CELLS]
+    tuner = TuneCV(kind(), GRID, cv=folds, refit=False)
+    ours, seconds = timed(lambda: tuner.fit(X, y).cv_results_, 3 if kind is SVC else 1)
     scoring = "accuracy" if kind is SVC else "neg_mean_squared_error"
     peer = GridSearchCV(
-        getattr(svm, kind.__name__)(), grid, cv=folds[:1], scoring=scoring, refit=False
+        getattr(svm, kind.__name__)(), GRID, cv=folds[:1], scoring=scoring, refit=False
     )
-    estimate = 50 * timed(lambda: peer.fit(X, y))[1]
-    scores = ours.cv_results_["split0_test_score"][[10 * c + g for c, g in CELLS]]
-    gap = abs(scores - peer.cv_results_["mean_test_score"]).max()
-    ratio, odd = estimate / seconds, (ours.cv_results_["status"] != "ok").sum()
+    estimate = 5 * timed(lambda: peer.fit(X, y))[1]
+    ratio, odd = estimate / seconds, (ours["status"] != "ok").sum()
     figure = f"{seconds:.1f} s against about {estimate:.0f} s, {ratio:.0f}×"
-    verdict(
-        f"{name} (scores within {gap:.4f}, {odd} unconverged)",
-        figure,
-        f"{target}×",
-        ratio >= target,
-    )
+    verdict(f"{name}, {odd} unconverged", figure, f"{target}×", ratio >= target)
+    theirs = peer.cv_results_["mean_test_score"]
+    gaps = abs(ours["split0_test_score"] - theirs) / (1 if kind is SVC else -theirs)
+    figure = f"largest difference {gaps.max():.5f}, mean {gaps.mean():.5f}"
+    met = gaps.max() <= 0.005 and gaps.mean() <= 0.0005
+    verdict(f"its scores (worst at {ours['params'][gaps.argmax()]})", figure, "0.005, 0.0005", met)
 
 
 def other_ways():
@@ -114,5 +110,5 @@ if __name__ == "__main__":
     start()
     TuneCV(SVR(), {"C": [1]}, cv=2).fit(np.eye(4), np.arange(4))
     for case in larger_sets():
-        sampled(*case)
+        compare(*case)
     other_ways()

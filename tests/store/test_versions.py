@@ -1,18 +1,20 @@
-"""Files of earlier format versions, as those versions wrote them; and files that are not ours."""
+"""Files of each format version, as its release wrote them; and files that are not ours."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from helpers import DATA, predict_in_process, run_in_process
+from helpers import DATA, call, predict_in_process, run_in_process
 
 from hpsvm.errors import InputError
 from hpsvm.store.results import read_model, read_results
 from hpsvm.tuning.export import export
 
 FIRST = Path(__file__).parent / "released" / "version-1.h5"
+SECOND = FIRST.with_name("version-2.h5")
 
 
 def test_version_1_predicts_exports_and_resumes():
@@ -25,6 +27,20 @@ def test_version_1_predicts_exports_and_resumes():
     assert run_in_process(train=DATA / "iris.csv", **keys)["runs"] == 1
     summary = run_in_process(train=DATA / "iris.csv", probability=True, **keys)
     assert (summary["runs"], summary["trials"], summary["best"]["params"]["C"]) == (2, 6, 4)
+
+
+def test_version_2_predicts_reports_and_resumes():
+    shutil.copy(SECOND, "r.h5")
+    predict_in_process("r.h5", DATA / "iris.csv", "p.csv", probabilities=True)
+    truth = np.loadtxt(DATA / "iris.csv", str, delimiter=",", skiprows=1)[:, -1]
+    table = np.loadtxt("p.csv", str, delimiter=",", skiprows=1)
+    assert np.flatnonzero(table[:, 0] != truth).tolist() == [72, 77, 83]
+    np.testing.assert_allclose(table[0, 1:].astype(float), [0.977922, 0.013366, 0.008712], 1e-4)
+    call(sys.executable, "-m", "hpsvm", "report", "r.h5")
+    assert "versicolor" in Path("r.html").read_text()
+    keys = {"search": "grid", "log2g": "-4,-2,2", "cv": 3, "train_fraction": 0.8}
+    summary = run_in_process(train=DATA / "iris.csv", log2c="0,6,2", probability=True, **keys)
+    assert (summary["runs"], summary["trials"], summary["test"]["rows"]) == (2, 8, 30)
 
 
 def test_a_damaged_or_foreign_file_gets_a_clear_message():

@@ -15,6 +15,7 @@ from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import RBF, Form, of_distances, of_product
 from hpsvm.solvers.lanes import (
+    ROOMY,
     WIDTH,
     carve,
     doubles,
@@ -100,6 +101,15 @@ def _six(items: np.ndarray, a: int) -> tuple[int, ...]:
 
 
 @compiled
+def _two_products(points: np.ndarray, a: int, b: int, tiles: np.ndarray, tile: int) -> Any:
+    first = second = doubles(0)
+    for k in range(points.shape[1] - 1):
+        z = load(tiles, tile, WIDTH * k)
+        first, second = first + z * doubles(points[a, k]), second + z * doubles(points[b, k])
+    return first, second
+
+
+@compiled
 def _rbf(form: Form, norms: Any, norm: float, products: Any) -> Any:
     distances = singles(norms + doubles(norm) - doubles(2) * products)
     return of_distances(form, larger(distances, singles(0)))
@@ -147,17 +157,22 @@ def fill_rows(
     points, tiles, features = source.values, columns.tiles, source.values.shape[1] - 1
     panel, products = max(_PANEL // tiles.shape[1], 1), np.empty((6, WIDTH))
     for start in range(span[0], span[1], panel):
-        for a in range(0, len(rows), 6):  # Six rows by one tile fill the registers.
+        for a in range(0, len(rows), 6):
             r0, r1, r2, r3, r4, r5 = _six(rows, a)
             o0, o1, o2, o3, o4, o5 = _six(offsets, a)
             for t in range(start, min(start + panel, span[1])):
                 tile = columns.numbers[t]
                 s0 = s1 = s2 = s3 = s4 = s5 = doubles(0)
-                for k in range(features):
-                    z = load(tiles, tile, WIDTH * k)
-                    s0, s1 = s0 + z * doubles(points[r0, k]), s1 + z * doubles(points[r1, k])
-                    s2, s3 = s2 + z * doubles(points[r2, k]), s3 + z * doubles(points[r3, k])
-                    s4, s5 = s4 + z * doubles(points[r4, k]), s5 + z * doubles(points[r5, k])
+                if ROOMY:
+                    for k in range(features):
+                        z = load(tiles, tile, WIDTH * k)
+                        s0, s1 = s0 + z * doubles(points[r0, k]), s1 + z * doubles(points[r1, k])
+                        s2, s3 = s2 + z * doubles(points[r2, k]), s3 + z * doubles(points[r3, k])
+                        s4, s5 = s4 + z * doubles(points[r4, k]), s5 + z * doubles(points[r5, k])
+                else:  # The same sums, as many at a time as fit in the registers.
+                    s0, s1 = _two_products(points, r0, r1, tiles, tile)
+                    s2, s3 = _two_products(points, r2, r3, tiles, tile)
+                    s4, s5 = _two_products(points, r4, r5, tiles, tile)
                 if form.kind == RBF:  # Written out, so that the six exponentials overlap.
                     norms, at = load(tiles, tile, WIDTH * features), WIDTH * t
                     store(values, 0, o0 + at, _rbf(form, norms, points[r0, features], s0))

@@ -7,6 +7,7 @@ close) all ranks leave the executor, act together, and enter a new one.
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
@@ -134,6 +135,7 @@ def serve(guardian: Guardian, report: Notice) -> None:
                 _WORLD.recv(source=0, tag=_ABORT)
     except BaseException as error:  # The other ranks would wait for this one for ever.
         report(f"MPI rank {_WORLD.rank} failed: {type(error).__name__}: {error}")
+        time.sleep(1)  # The launcher drops output that it has not passed on before the abort.
         _WORLD.Abort(1)
         os._exit(1)
     MPI.Finalize()

@@ -288,7 +288,7 @@ def solve(
     are solved for at once.
     """
     rows = K.shape[0]
-    burst = rows // 16 + 48 if rows > 2 * WIDTH else max_iter
+    burst = (rows + min(rows, 256)) // 16 + 48 if rows > 2 * WIDTH else max_iter
     taken, patience, since = 0, 8, np.int64(0)
     while True:
         budget = min(burst, max_iter - taken)

@@ -19,18 +19,19 @@ from hpsvm.models.tallies import NarrowTally
 from hpsvm.models.tasks import Task, TaskSums
 from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
 from hpsvm.solvers.decomposition import STEERED, CachedKernel, solve_large_path
+from hpsvm.solvers.expansion import expand, new_sums
 from hpsvm.solvers.forms import Form, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
 from hpsvm.solvers.path import Path, Solutions
 from hpsvm.solvers.products import (
     Columns,
     Points,
+    block_of,
     columns_of,
-    expansions,
     points_of,
     sparse_points_of,
 )
-from hpsvm.solvers.working_set import new_room
+from hpsvm.solvers.room import new_room
 
 _HELD_AT_A_TIME = 256
 _SOLVER_BYTES = 30_000_000
@@ -89,6 +90,7 @@ class _Bench:
         self.shares = problem.scheme != "ovo" or len(widths) == 1 or useful < 4 * problem.spec.cache
         self.room = new_room(_whole_rows(problem))
         self.kernel: object = None
+        self.first = -1  # The tile that starts the room's common columns.
         self.written_at: dict[int, np.ndarray] = {}
 
 
@@ -100,7 +102,7 @@ def _bench(problem: Problem, task: Task) -> Iterator[_Bench]:
     except IndexError:
         bench = _Bench(problem)
     if bench.kernel != task.setting.kernel:
-        bench.kernel, bench.written_at = task.setting.kernel, {}
+        bench.kernel, bench.first, bench.written_at = task.setting.kernel, -1, {}
     yield bench
     free.append(bench)  # Not after an error, which may have left rows half written.
 
@@ -113,6 +115,15 @@ def bytes_needed(problem: Problem) -> int:
     return int((4 * FEWEST_ROWS + 500) * sizes.max() + 8 * remembered + kernels + _SOLVER_BYTES)
 
 
+def _by_larger_class(problem: Problem, task: Task, sizes: np.ndarray) -> list[tuple[int, ...]]:
+    """Each machine's two classes, the larger first, and its number."""
+    machines = problem.tour[task.machines]
+    return sorted(
+        (q, p, machine) if q >= 0 and sizes[q] > sizes[p] else (p, q, machine)
+        for (p, q), machine in zip(problem.machines[machines], machines, strict=True)
+    )
+
+
 def _solutions(
     problem: Problem, task: Task, layout: _Layout, form: Form, path: Path
 ) -> Iterator[tuple[int, np.ndarray, Solutions]]:
@@ -122,9 +133,11 @@ def _solutions(
     bounds, starts = weights[layout.rows] * layout.real, layout.starts
     threads = cache(idle.threads)
     with _bench(problem, task) as bench:
-        for machine in problem.tour[task.machines]:
-            p, q = problem.machines[machine]
+        for p, q, machine in _by_larger_class(problem, task, np.diff(starts)):
             spans = [(0, starts[-1])] if q < 0 else [starts[p : p + 2], starts[q : q + 2]]
+            if spans[0][0] != bench.first:
+                bench.first = spans[0][0]
+                bench.room = bench.room.for_machines(WIDTH * (spans[0][1] - spans[0][0]))
             numbers = np.concatenate([np.arange(*span) for span in spans])
             rows = layout.rows[numbers].ravel()
             kernel = uncached(form, layout.points, Columns(layout.tiles, numbers, rows), bench.ring)
@@ -151,22 +164,27 @@ def run(problem: Problem, task: Task, path_for: Callable[[Form], Path]) -> TaskS
     if not task.folds:
         return fit_sums(problem, kernel, first_of_paths(problem, form.shift, solutions))
 
-    tally, terms = NarrowTally(problem, task), []
+    tally, terms = NarrowTally(problem, task), {}
     support = np.zeros((len(task.Cs), 1, len(problem.y)), bool)
-    for _, rows, solved in solutions:
-        c, column = np.nonzero(solved.alpha)
-        support[c, 0, rows[column]] = True
+    for machine, rows, solved in solutions:
+        nonzero = solved.alpha != 0
+        columns = np.flatnonzero(nonzero.any(axis=0))
+        support[:, 0, rows[columns]] |= nonzero[:, columns]
         tally.unconverged[:, 0] += ~solved.converged
-        new = np.r_[True, (solved.alpha[1:] != solved.alpha[:-1]).any(axis=1)]  # Large Cs agree.
-        c, column = c[new[c]], column[new[c]]
-        counts = np.bincount(c, minlength=len(task.Cs))[new]
-        terms.append((new, counts, rows[column], solved.alpha[c, column], solved.bias))
-    new, counts, rows, coef, biases = map(np.concatenate, zip(*terms, strict=True))
+        alpha = solved.alpha.take(columns, axis=1).astype(np.float32)
+        new = np.append(True, (alpha[1:] != alpha[:-1]).any(axis=1))  # Large Cs agree.
+        terms[machine] = alpha[new], rows[columns], np.cumsum(new) - 1, solved.bias[:, None]
     used, held = support.any(axis=(0, 1)), problem.held(task.folds[0])
-    sums = np.flatnonzero(used), np.r_[0, np.cumsum(counts)], (np.cumsum(used) - 1)[rows], coef
+    vectors, places = np.flatnonzero(used), np.cumsum(used, dtype=np.uint64) - used
+    coefs, members, shared, biases = zip(*map(terms.get, problem.tour[task.machines]), strict=True)
+    members = [places[rows] for rows in members]
     for start in range(0, len(held), _HELD_AT_A_TIME):
         some = held[start : start + _HELD_AT_A_TIME]
-        distinct = expansions(form, layout.points, *sums, some)
-        outputs = distinct[np.cumsum(new) - 1, : len(some)] + biases[:, None]
-        tally.add(slice(start, start + len(some)), outputs.reshape(-1, len(task.Cs), len(some)))
+        block = block_of(form, layout.points, vectors, some)
+        sums = new_sums(len(task.Cs), block.shape[1])
+        outputs = np.empty((len(coefs), len(task.Cs), block.shape[1]))
+        for k, coef in enumerate(coefs):
+            expand(coef, members[k], block, sums)
+            np.add(sums[shared[k]], biases[k], out=outputs[k])
+        tally.add(slice(start, start + len(some)), outputs[:, :, : len(some)])
     return {**tally.sums(), "support": np.packbits(support, axis=2)}

@@ -15,15 +15,15 @@ import numpy as np
 
 from hpsvm.solvers.cache import Rows, apply, batch_size, reserve, uncached
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.lanes import WIDTH
 from hpsvm.solvers.path import Path, Solutions, new_solutions, record, widen
-from hpsvm.solvers.products import columns_of, whole_kernel
+from hpsvm.solvers.products import columns_of
+from hpsvm.solvers.room import CAPACITY, Room, whole_kernel
 from hpsvm.solvers.smo import ALPHA, bias, movable, new_state, rates, solve
-from hpsvm.solvers.working_set import CAPACITY, WorkingSet, improve, new_working_set
+from hpsvm.solvers.working_set import WorkingSet, improve, new_working_set
 
 STEERED = 6000  # Columns.
 _SHRINK_EVERY, _SHRINK_TO = 8, 0.6
-_EVIDENCE, _CROWDED = 250, 0.75  # Free multipliers so far, and the expected share of vectors.
+_EVIDENCE, _CROWDED = 100, 0.75  # Free multipliers so far, and the expected share of vectors.
 _LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
 
 
@@ -65,11 +65,11 @@ def _settle(
 
 @compiled
 def _compiled_path(
-    kernel: Rows, room: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path
+    kernel: Rows, room: Room, y: np.ndarray, weights: np.ndarray, path: Path
 ) -> Solutions:
     state, work = new_state(len(y)), new_working_set(kernel, room)
     found = new_solutions(len(path.Cs), len(y))
-    fits, K = len(y) * (len(y) + WIDTH) < len(room), np.empty((0, 0), np.float32)
+    fits, K = len(y) <= room.widest, np.empty((0, 0), np.float32)
     for c in range(len(path.Cs)):
         if widen(state, y, weights, path, found, c):
             steps, converged = 0, False
@@ -88,7 +88,7 @@ def _compiled_path(
 
 
 class _Steering:
-    def __init__(self, room: np.ndarray, threads: Callable[[], int], epsilon: float) -> None:
+    def __init__(self, room: Room, threads: Callable[[], int], epsilon: float) -> None:
         self.room, self.epsilon, self.threads = room, epsilon, threads
         self.pool = ThreadPoolExecutor(1024)  # It starts only as many as are used.
 
@@ -144,9 +144,7 @@ class _Steering:
 class CachedKernel:
     """The `Solver` of the ν forms, for a kernel that is computed a row at a time."""
 
-    def __init__(
-        self, kernel: Rows, room: np.ndarray, path: Path, threads: Callable[[], int]
-    ) -> None:
+    def __init__(self, kernel: Rows, room: Room, path: Path, threads: Callable[[], int]) -> None:
         self.kernel, self.path, self.steering = kernel, path, partial(_Steering, room, threads)
 
     def settle(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
@@ -161,7 +159,7 @@ class CachedKernel:
 
 def solve_large_path(
     kernel: Rows,
-    room: np.ndarray,
+    room: Room,
     y: np.ndarray,
     weights: np.ndarray,
     path: Path,

@@ -19,7 +19,6 @@ from hpsvm.solvers.lanes import (
     WIDTH,
     carve,
     doubles,
-    interleaved,
     larger,
     largest,
     load,
@@ -30,7 +29,6 @@ from hpsvm.solvers.lanes import (
 from hpsvm.solvers.sparse import Postings, fill_products, postings_of
 
 _PANEL = 1 << 15  # Entries of the tiles that are kept in the processor's cache at a time.
-_BAND = 12 * WIDTH  # Rows of a whole kernel that are computed at a time.
 
 
 class Points(NamedTuple):
@@ -195,37 +193,6 @@ def fill_rows(
 
 
 @compiled
-def _mirror(K: np.ndarray, row: int, column: int, spare: np.ndarray) -> None:
-    """Copy a square of WIDTH rows across the diagonal. Four riffles of its rows transpose it."""
-    for k in range(WIDTH):
-        store(spare, k, 0, load(K, row + k, column))
-    for riffle in range(4):
-        source, target = WIDTH * (riffle % 2), WIDTH * (1 - riffle % 2)
-        for k in range(WIDTH // 2):
-            a, b = interleaved(load(spare, source + k, 0), load(spare, source + k + WIDTH // 2, 0))
-            store(spare, target + 2 * k, 0, a)
-            store(spare, target + 2 * k + 1, 0, b)
-    for k in range(WIDTH):
-        store(K, column + k, row, load(spare, k, 0))
-
-
-@compiled
-def whole_kernel(form: Form, points: Points, columns: Columns, room: np.ndarray) -> np.ndarray:
-    """The kernel among all the columns, in `room`. Half of it is computed, and half mirrored."""
-    width = len(columns.rows)
-    K = carve(room, width, width + WIDTH)
-    spare = carve(np.empty((2 * WIDTH + 1) * WIDTH, np.float32), 2 * WIDTH, WIDTH)
-    for start in range(0, width, _BAND):
-        end = min(start + _BAND, width)
-        span, offsets = (np.int64(0), end // WIDTH), np.arange(start, end) * K.shape[1]
-        fill_rows(form, points, columns.rows[start:end], columns, span, K.reshape(1, -1), offsets)
-        for column in range(0, start, WIDTH):
-            for row in range(start, end, WIDTH):
-                _mirror(K, row, column, spare)
-    return K
-
-
-@compiled
 def add_rows(
     values: np.ndarray,
     offsets: np.ndarray,
@@ -252,26 +219,11 @@ def add_rows(
 
 
 @compiled
-def expansions(
-    form: Form,
-    points: Points,
-    vectors: np.ndarray,
-    starts: np.ndarray,
-    index: np.ndarray,
-    coef: np.ndarray,
-    rows: np.ndarray,
-) -> np.ndarray:
-    """Many sums over shared vectors, at the points `rows`: shape (sums, padded rows).
-
-    Sum s is that of coef[e]·k(vectors[index[e]], ·) for e from starts[s] to starts[s + 1].
-    """
-    columns = columns_of(points, rows)
+def block_of(form: Form, points: Points, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The kernel between two sets of points: shape (rows, padded others)."""
+    columns = columns_of(points, others)
     width, span = len(columns.rows), (np.int64(0), len(columns.numbers))
-    values = carve(np.empty(len(vectors) * width + WIDTH, np.float32), 1, len(vectors) * width)
-    fill_rows(form, points, vectors, columns, span, values, np.arange(len(vectors)) * width)
-    totals = carve(np.zeros((len(starts) - 1) * width + WIDTH), len(starts) - 1, width)
-    offsets = index * width
-    for s in range(len(starts) - 1):
-        terms = slice(starts[s], starts[s + 1])
-        add_rows(values, offsets[terms], coef[terms], span, totals, s)
-    return totals
+    block = carve(np.empty(len(rows) * width + WIDTH, np.float32), len(rows), width)
+    offsets = np.arange(len(rows)) * width
+    fill_rows(form, points, rows, columns, span, block.reshape(1, -1), offsets)
+    return block

@@ -13,9 +13,9 @@ from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.lanes import WIDTH, carve, padded
 from hpsvm.solvers.newton import FEW
 from hpsvm.solvers.products import Columns, fill_rows, place
+from hpsvm.solvers.room import CAPACITY, Room
 from hpsvm.solvers.smo import ALPHA, BLOCKED, LOWER, UPPER, new_state, rates, solve
 
-CAPACITY = 1024
 _BINS = 256
 
 
@@ -34,21 +34,15 @@ class Round(NamedTuple):
     gap: float  # The violation of optimality before the round.
 
 
-def new_room(rows: int = 0) -> np.ndarray:
-    """Room for one working set's block, or a kernel of `rows`. What is left in it stays finite."""
-    rows = max(rows, CAPACITY)
-    return np.zeros(rows * (rows + WIDTH) + WIDTH, np.float32)
-
-
 @compiled
-def new_working_set(kernel: Rows, room: np.ndarray) -> WorkingSet:
+def new_working_set(kernel: Rows, room: Room) -> WorkingSet:
     width, length = len(kernel.written_at), kernel.columns.tiles.shape[1]
     seats = min(width, CAPACITY)
     return WorkingSet(
         np.empty(seats, np.int64),
         np.zeros(width, np.bool_),
         carve(np.zeros(seats // WIDTH * length + WIDTH), seats // WIDTH, length),
-        carve(room, seats, seats + WIDTH),  # A stride of 2^k would thrash the processor's cache.
+        carve(room.block, seats, seats + WIDTH),  # A stride of 2^k would thrash the CPU's cache.
         np.zeros(2, np.int64),
     )
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn import svm
+from sklearn.model_selection import GridSearchCV, KFold
 
 from hpsvm import SVC, SVR, TuneCV
 from hpsvm.fitted import Kernel
@@ -14,8 +15,8 @@ from hpsvm.solvers import decomposition
 from hpsvm.solvers.cache import new_ring, uncached
 from hpsvm.solvers.forms import form_of
 from hpsvm.solvers.path import Path
-from hpsvm.solvers.products import columns_of, points_of, whole_kernel
-from hpsvm.solvers.working_set import new_room
+from hpsvm.solvers.products import columns_of, points_of
+from hpsvm.solvers.room import new_room, whole_kernel
 from hpsvm.tuning.inputs import load_inputs
 from hpsvm.tuning.job_file import load_job
 
@@ -63,12 +64,39 @@ def test_a_whole_kernel_is_right_and_symmetric(n):
     np.testing.assert_array_equal(K, K.T)
 
 
+@pytest.mark.parametrize("common", [208, 608])
+def test_a_kept_class_gives_the_same_kernel_with_each_partner(common):
+    X = np.random.default_rng(0).normal(size=(2000, 5))
+    points, form = points_of(X, X.mean(axis=0)), form_of(Kernel("rbf", 0.3), X)
+    room = new_room().for_machines(common)
+    for start, size in ((700, 16), (900, 208), (1500, 96)):
+        columns, n = columns_of(points, np.r_[:common, start : start + size]), common + size
+        kept, fresh = (whole_kernel(form, points, columns, r) for r in (room, new_room()))
+        np.testing.assert_array_equal(kept[:, :n], fresh[:, :n])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_narrow_kernels_on_unequal_classes_score_as_in_libsvm(monkeypatch):
+    monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(5), [150, 500, 40, 300, 300])
+    X = rng.normal(size=(len(y), 5)) + 1.5 * np.eye(5)[y]
+    grid, folds = {"C": [1, 30], "gamma": [0.7, 1.5]}, KFold(3, shuffle=True, random_state=0)
+    ours = TuneCV(SVC(tol=1e-6), grid, cv=folds).fit(X, y)
+    theirs = GridSearchCV(svm.SVC(tol=1e-6), grid, cv=folds).fit(X, y)
+    for params, score in zip(
+        *map(ours.cv_results_.get, ("params", "mean_test_score")), strict=True
+    ):
+        row = theirs.cv_results_["params"].index(params)
+        assert score == pytest.approx(theirs.cv_results_["mean_test_score"][row])
+
+
 @pytest.mark.parametrize(("gamma", "whole"), [(0.01, False), (8.0, True)])
 def test_only_a_crowded_machine_is_solved_on_its_whole_kernel(gamma, whole):
     X, y = blobs(2000, 2)
     problem, room = (X, 2.0 * y - 1, np.ones(len(y)), gamma, [0.5, 1, 30], 0.0), new_room(2000)
     assert_optimal(*problem, solve(*problem, room=room))
-    assert room[len(new_room()) :].any() == whole
+    assert room.whole.any() == whole
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

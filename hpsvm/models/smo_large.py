@@ -19,7 +19,7 @@ from hpsvm.models.tallies import NarrowTally
 from hpsvm.models.tasks import Task, TaskSums
 from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
 from hpsvm.solvers.decomposition import STEERED, CachedKernel, solve_large_path
-from hpsvm.solvers.expansion import expand, new_sums
+from hpsvm.solvers.expansion import expand, expand_precisely, new_sums
 from hpsvm.solvers.forms import Form, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
 from hpsvm.solvers.path import Path, Solutions
@@ -165,13 +165,14 @@ def run(problem: Problem, task: Task, path_for: Callable[[Form], Path]) -> TaskS
         return fit_sums(problem, kernel, first_of_paths(problem, form.shift, solutions))
 
     tally, terms = NarrowTally(problem, task), {}
+    add_up, precision = (expand, np.float32) if problem.classes else (expand_precisely, np.float64)
     support = np.zeros((len(task.Cs), 1, len(problem.y)), bool)
     for machine, rows, solved in solutions:
         nonzero = solved.alpha != 0
         columns = np.flatnonzero(nonzero.any(axis=0))
         support[:, 0, rows[columns]] |= nonzero[:, columns]
         tally.unconverged[:, 0] += ~solved.converged
-        alpha = solved.alpha.take(columns, axis=1).astype(np.float32)
+        alpha = solved.alpha.take(columns, axis=1).astype(precision)
         new = np.append(True, (alpha[1:] != alpha[:-1]).any(axis=1))  # Large Cs agree.
         terms[machine] = alpha[new], rows[columns], np.cumsum(new) - 1, solved.bias[:, None]
     used, held = support.any(axis=(0, 1)), problem.held(task.folds[0])
@@ -184,7 +185,7 @@ def run(problem: Problem, task: Task, path_for: Callable[[Form], Path]) -> TaskS
         sums = new_sums(len(task.Cs), block.shape[1])
         outputs = np.empty((len(coefs), len(task.Cs), block.shape[1]))
         for k, coef in enumerate(coefs):
-            expand(coef, members[k], block, sums)
+            add_up(coef, members[k], block, sums)
             np.add(sums[shared[k]], biases[k], out=outputs[k])
         tally.add(slice(start, start + len(some)), outputs[:, :, : len(some)])
     return {**tally.sums(), "support": np.packbits(support, axis=2)}

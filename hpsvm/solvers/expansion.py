@@ -2,6 +2,7 @@
 
 Rows are sorted by class, so a running sum grows large before it cancels. In single precision it
 would drift by enough to turn votes. So a few rows are added that way, and their sums in double.
+That is quick, but too rough for a regression at a large C, whose score depends on every digit.
 """
 
 import numpy as np
@@ -44,8 +45,25 @@ def expand(coef: np.ndarray, places: np.ndarray, block: np.ndarray, sums: np.nda
                 store(sums, c0 + 3, h, load(sums, c0 + 3, h) + doubles(s3))
 
 
+@compiled
+def expand_precisely(
+    coef: np.ndarray, places: np.ndarray, block: np.ndarray, sums: np.ndarray
+) -> None:
+    """As `expand`, in double precision throughout."""
+    for c in range(len(coef)):
+        for h in range(0, block.shape[1], WIDTH):
+            store(sums, c, h, doubles(0))
+    for t in range(len(places)):
+        for c in range(len(coef)):
+            factor = doubles(coef[c, t])
+            for h in range(0, block.shape[1] if coef[c, t] else 0, WIDTH):
+                store(sums, c, h, load(sums, c, h) + factor * doubles(load(block, places[t], h)))
+
+
 def outputs_of(alpha: np.ndarray, block: np.ndarray) -> np.ndarray:
     """alpha @ block."""
     sums: np.ndarray = new_sums(len(alpha), block.shape[1])
-    expand(alpha.astype(np.float32, order="C"), np.arange(len(block), dtype=np.uint64), block, sums)
+    expand_precisely(
+        np.ascontiguousarray(alpha), np.arange(len(block), dtype=np.uint64), block, sums
+    )
     return sums[: len(alpha)]

@@ -1,0 +1,13 @@
+import numpy as np
+import pytest
+
+from hpsvm.solvers.expansion import outputs_of
+from hpsvm.solvers.lanes import WIDTH
+
+
+def test_outputs_keep_their_digits_where_large_multipliers_cancel():
+    rng = np.random.default_rng(0)
+    block = rng.uniform(-1, -0.999, (600, 3 * WIDTH)).astype(np.float32)
+    alpha = rng.uniform(-(2**15), 2**15, (5, 600)) * (rng.random((5, 600)) < 0.7)
+    alpha[:, 0] -= alpha.sum(axis=1)
+    assert outputs_of(alpha, block) == pytest.approx(alpha @ block.astype(float), abs=1e-6)

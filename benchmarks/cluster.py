@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from hpsvm.cluster.launch import detect
-from hpsvm.tuning.backends import Dismissed, join_ranks
-from hpsvm.tuning.dispatch import Call, Dispatcher
+from hpsvm.engine.dispatch import Call, Dispatcher
+from hpsvm.workflows.backends import WorkerFinished, join_ranks
 
 TASKS_PER_WORKER = 30
 
@@ -36,7 +36,7 @@ def busy_share(executor):
 def as_rank():
     try:
         executor = join_ranks(detect(), None, "mpi", print)
-    except Dismissed:
+    except WorkerFinished:
         return
     with executor:
         print(busy_share(executor))
@@ -60,9 +60,9 @@ def cost_per_task():
     from common import ROOT, verdict
 
     from hpsvm.cli.terminal import Terminal
-    from hpsvm.cluster.launch import Launch
-    from hpsvm.tuning.job_file import load_job
-    from hpsvm.tuning.run import run_job
+    from hpsvm.job.file import load_job
+    from hpsvm.workflows.backends import Host
+    from hpsvm.workflows.tune import run_job
 
     costs = {}
     for tasks in (10, 1_000, 10_000, 100_000):  # The first only warms up.
@@ -70,7 +70,7 @@ def cost_per_task():
             keys = {"train": ROOT / "data/iris.csv", "search": "grid", "cv": "2", "log2c": 0}
             keys.update(log2g=[-6, 0, 6 / (tasks - 1)], out=f"{folder}/r.h5", workers=1)
             start = time.process_time()
-            run_job(load_job(None, keys), Launch(), None, Terminal(False), False)
+            run_job(load_job(None, keys), Host(), Terminal(False), False)
             costs[tasks] = 1000 * (time.process_time() - start) / tasks
     figure = ", ".join(f"{ms:.2f} ms at {tasks:,}" for tasks, ms in list(costs.items())[1:])
     verdict("coordinator cost per task", figure, "flat", costs[100_000] < 1.3 * costs[1_000])

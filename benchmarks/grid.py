@@ -15,8 +15,8 @@ from common import GRID, folds_of, indian_pines, one_core, timed, verdict
 from sklearn import svm
 from sklearn.model_selection import GridSearchCV
 
-from hpsvm import SVC, TuneCV
-from hpsvm.models import problem, smo_family
+from hpsvm import SVC, TuneCV, problem
+from hpsvm.families.smo import folds as smo_folds
 
 # Exponents of C and gamma: the hardest corner, its neighbours, and the best region.
 SAMPLED = [(15, -15), (13, -15), (15, -11), (7, -9), (3, -5), (-5, -7)]
@@ -57,7 +57,7 @@ def outside_the_solver(fraction, repeats):
         return result
 
     with (
-        patch.object(smo_family, "vote_pairs", partial(clocked, smo_family.vote_pairs)),
+        patch.object(smo_folds, "vote_pairs", partial(clocked, smo_folds.vote_pairs)),
         patch.object(problem, "squared_distances", partial(clocked, problem.squared_distances)),
     ):
         start = time.process_time()

@@ -20,16 +20,14 @@ from common import ROOT, verdict
 from stand_ins import pines_sized, write_libsvm
 
 from hpsvm.cluster.launch import detect
-from hpsvm.models import family_of
-from hpsvm.store.trials import Trials
-from hpsvm.tuning import work
-from hpsvm.tuning.backends import Dismissed, join_ranks
-from hpsvm.tuning.coordinator import Coordinator
-from hpsvm.tuning.dispatch import Call, Dispatcher
-from hpsvm.tuning.inputs import load_inputs
-from hpsvm.tuning.job_file import load_job
-from hpsvm.tuning.spaces import build_spaces, build_strategy
-from hpsvm.validation.metrics import METRICS
+from hpsvm.data.inputs import load_inputs
+from hpsvm.engine import worker
+from hpsvm.engine.coordinator import Coordinator
+from hpsvm.engine.dispatch import Call, Dispatcher
+from hpsvm.engine.memory import MemoryBudget
+from hpsvm.engine.spaces import plan_search
+from hpsvm.job.file import load_job
+from hpsvm.workflows.backends import WorkerFinished, join_ranks
 
 WORKERS = (16, 64, 256, 1024, 4096)
 CASES = {  # Workers, the efficiency that they must reach, and the job's keys.
@@ -47,10 +45,10 @@ ANSWERS, SETUP = {}, {}
 def remembered(case, function, key, spec, task):
     name = case, replace(task, folds=len(task.folds))
     if case not in SETUP:  # A worker's first task also forms the distances, and touches memory.
-        first, again = (work.timed(function, key, spec, task)[1] for _ in range(2))
+        first, again = (worker.timed(function, key, spec, task)[1] for _ in range(2))
         SETUP[case] = max(first - again, 0)
     if name not in ANSWERS:
-        ANSWERS[name] = work.timed(function, key, spec, task)[:2]
+        ANSWERS[name] = worker.timed(function, key, spec, task)[:2]
     return ANSWERS[name]
 
 
@@ -89,12 +87,10 @@ def measure(executor, case, job):
     """The task times by round, and per task the coordinator's seconds and the round trip's."""
     problem = load_inputs(job, lambda notice: None).problem
     problem.roles[:] = problem.roles[0]
-    family_of(job.model).prepare(problem)
-    strategy = build_strategy(job, problem, build_spaces(job, problem))
+    strategy = plan_search(problem, job.request())
     for _ in range(2):
         recorder = Recorder(executor, case)
-        trials = Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
-        coordinator, start = Coordinator(problem, recorder, trials), clocks()
+        coordinator, start = Coordinator(problem, recorder, MemoryBudget()), clocks()
         coordinator.search(strategy.start())
     return recorder.rounds, *(clocks() - start) / sum(map(len, recorder.rounds))
 
@@ -132,7 +128,7 @@ def report(case, setup, rounds, cost, trip):
 def as_rank():
     try:
         executor = join_ranks(detect(), None, "mpi", print)
-    except Dismissed:
+    except WorkerFinished:
         return
     with executor, tempfile.TemporaryDirectory() as folder:
         write_libsvm(train := Path(folder, "pines.el"), *pines_sized(30))

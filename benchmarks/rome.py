@@ -19,7 +19,7 @@ import sys, time
 from pathlib import Path
 import psutil
 from sklearn.datasets import load_svmlight_file
-from hpsvm.formats import Wishes, read_training_rows
+from hpsvm.formats import ColumnChoice, read_training_rows
 
 def read(path):
     return {}
@@ -76,7 +76,7 @@ def reading(small, path):
         runs = [subprocess.check_output(words).split() for _ in range(3)]
         return np.median(np.array(runs, float), axis=0)
 
-    seconds, memory = measure("read_training_rows(path, Wishes(), print).X")
+    seconds, memory = measure("read_training_rows(path, ColumnChoice(), print).X")
     their_seconds, _ = measure("load_svmlight_file(path)[0]")
     figure = f"{seconds:.1f} s against {their_seconds:.1f} s, {their_seconds / seconds:.1f}×"
     verdict(f"reading {path.stat().st_size / 1e6:.0f} MB", figure, "1×", seconds <= their_seconds)

@@ -17,7 +17,9 @@ x = np.linspace(-11.5, 11.5, 600)
 mean, deviation = model.predict(x[:, None], return_std=True)
 left.fill_between(x, mean - 1.96 * deviation, mean + 1.96 * deviation, alpha=0.3)
 left.plot(x, mean, X, y, "k.")
-left.set(title="95% error bars, which widen beyond the data", xlabel="x", ylabel="y", ylim=(-3, 3))
+left.set(
+    title="95% error bars, which warm_start beyond the data", xlabel="x", ylabel="y", ylim=(-3, 3)
+)
 
 X, y = petals()
 mesh, nodes = plane(X)

@@ -14,8 +14,9 @@ _MODULES = {
     "estimators.bayesian": ("BayesianLSSVC", "BayesianLSSVR"),
     "estimators.forecaster": ("Forecaster",),
     "estimators.unsupervised": ("KernelPCA", "SpectralClustering"),
-    "tuning.tunecv": ("TuneCV",),
-    "tuning.elimination": ("BackwardElimination",),
+    "estimators.tunecv": ("TuneCV",),
+    "estimators.elimination": ("BackwardElimination",),
+    "api": ("run", "load", "Result"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = list(_HOMES)

@@ -1,36 +1,24 @@
 """A trained model as plain arrays: what estimators, workers and the results file share."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
+from hpsvm import kernels
 from hpsvm.matrix import Matrix, in_columns
 
 Scheme = Literal["ovo", "ova", "regression"]
 
-# The parameters that each kernel reads.
-KERNEL_PARAMETERS = {
-    "rbf": ("gamma",),
-    "linear": (),
-    "poly": ("gamma", "degree", "coef0"),
-    "sigmoid": ("gamma", "coef0"),
-    "precomputed": (),
-}
 
-
-@dataclass(frozen=True)
 class Kernel:
-    """exp(−gamma·d²), x·z, (gamma·x·z + coef0)^degree or tanh(gamma·x·z + coef0).
+    """Pickles of version 0.1 hold this class. Unpickling turns it into the kernel that it names."""
 
-    With the "precomputed" kernel, a row holds its kernel values against all training rows.
-    """
-
-    name: str = "rbf"
-    gamma: float = 1.0
-    degree: int = 3
-    coef0: float = 0.0
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        kernel = kernels.kernel_of(state["name"], state)
+        vars(self).update(vars(kernel))
+        self.__class__ = type(kernel)  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -42,12 +30,12 @@ class Model:
     p < q takes row q−1 for the vectors of p and row p for those of q. It is positive for p.
     """
 
-    kernel: Kernel
+    kernel: kernels.Kernel
     scheme: Scheme
     vectors: Matrix  # (vectors, features), after scaling; without features if precomputed
     rows: np.ndarray  # (vectors,) the training row of each
     counts: np.ndarray  # (classes,) vectors per class; one entry for regression
-    coef: np.ndarray
+    coef: np.ndarray  # (rows as described above, vectors)
     bias: np.ndarray  # (machines,)
     converged: bool = True
     # (machines, 2) if calibrated: A and B of the positive side's probability, 1/(1 + exp(A·f + B)).

@@ -86,11 +86,11 @@ CHECKS = [
 
 def run_on_mpi():
     from hpsvm.cluster.launch import detect, leave
-    from hpsvm.tuning.backends import Dismissed, join_ranks
+    from hpsvm.workflows.backends import WorkerFinished, join_ranks
 
     try:
         executor = join_ranks(detect(), None, "mpi", lambda text: print(text, file=sys.stderr))
-    except Dismissed:
+    except WorkerFinished:
         leave(0)
     with executor:
         for check in CHECKS:

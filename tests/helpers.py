@@ -89,21 +89,21 @@ class Listener:
 
 
 def run_in_process(job=None, listener=None, overwrite=False, **keys):
-    from hpsvm.cluster.launch import Launch
-    from hpsvm.tuning.job_file import load_job
-    from hpsvm.tuning.run import run_job
+    from hpsvm.job.file import load_job
+    from hpsvm.workflows.backends import Host
+    from hpsvm.workflows.tune import run_job
 
     job = load_job(job, {"out": "r.h5", **keys})
-    return run_job(job, Launch(), None, listener or Listener(), overwrite)
+    return run_job(job, Host(), listener or Listener(), overwrite)
 
 
 def predict_in_process(results, source, out, listener=None, **options):
-    from hpsvm.cluster.launch import Launch
-    from hpsvm.tuning.application import Request, predict_file
-    from hpsvm.tuning.job import WorkerKeys
+    from hpsvm.job.job import WorkerKeys
+    from hpsvm.workflows.backends import Host
+    from hpsvm.workflows.predict import Request, predict_file
 
     request, keys = Request(Path(results), Path(source), **options), WorkerKeys(out=out)
-    return predict_file(request, keys, Launch(), None, listener or Listener())
+    return predict_file(request, keys, Host(), listener or Listener())
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from geodata import field_shapes, fields, write_polygons, write_raster
 from helpers import ROOT, blobs, call, run_in_process, write_table
 from sklearn.datasets import dump_svmlight_file
 
-from hpsvm.tuning.job_file import load_job
+from hpsvm.job.file import load_job
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What has to differ here: the sandbox is small, and the environment exists and is being tested.

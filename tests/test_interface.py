@@ -7,7 +7,8 @@ from typer.main import get_command
 
 import hpsvm
 from hpsvm.cli.main import app
-from hpsvm.tuning.job import Job, SlurmKeys
+from hpsvm.job.job import Job
+from hpsvm.job.keys import SlurmKeys
 
 
 def offered():
@@ -17,7 +18,8 @@ def offered():
         yield name, {flag for each in command.params for flag in each.opts if flag[0] == "-"}
     for name in hpsvm.__all__:
         kind = getattr(hpsvm, name)
-        own = (vars(base) for base in kind.__mro__ if base.__module__.startswith("hpsvm"))
+        bases = getattr(kind, "__mro__", ())
+        own = (vars(base) for base in bases if base.__module__.startswith("hpsvm"))
         members = {f".{m}" for each in own for m in each if m[0] != "_" and "_request" not in m}
         yield name, set(inspect.signature(kind).parameters) | members
 

@@ -5,16 +5,19 @@ from typing import Annotated
 
 import typer
 
-from hpsvm.cli.options import key
+from hpsvm.cli.options import option
 from hpsvm.cli.output import plain
 
 
 def export(
     results: Annotated[Path, typer.Argument(help="A results file.")],
-    out: Annotated[Path | None, key("NAME", "Default: that of the results, without .h5.")] = None,
+    out: Annotated[
+        Path | None,
+        option("NAME", "How the files' names start. Default: the results file's, without .h5."),
+    ] = None,
 ) -> None:
     """Write NAME.model and NAME.range for LIBSVM's tools, and NAME-trials.csv."""
-    from hpsvm.tuning import export
+    from hpsvm.workflows import export
 
     stem = out or results
     known = stem.suffix.lower() in (".h5", ".hdf5", ".model", ".range", ".csv")

@@ -13,20 +13,22 @@ from hpsvm.cli.summary import counted, print_table
 _MOST_LINES, _WIDEST = 60, 70
 
 
+@options.with_keys("label", "drop", "categorical")
 def inspect(
     file: Annotated[Path, typer.Argument(help="Rows, a scene, its labels or polygons.")],
-    label: options.Label = None,
-    drop: options.Drop = None,
-    categorical: options.Categorical = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    *,
+    as_json: options.Json = False,
+    **keys: Any,
 ) -> None:
     """Show how a file is understood: its shape, columns or bands, missing values and classes."""
-    from hpsvm.formats.selection import Wishes
-    from hpsvm.tuning import inspection
+    from hpsvm.formats.selection import ColumnChoice
+    from hpsvm.workflows import inspection
 
     notes: list[str] = []
-    wishes = Wishes(label, drop or (), categorical or (), lenient=True)
-    facts = inspection.inspect(file, wishes, notes.append)
+    choice = ColumnChoice(
+        keys["label"], keys["drop"] or (), keys["categorical"] or (), lenient=True
+    )
+    facts = inspection.inspect(file, choice, notes.append)
     if as_json:
         print_json({"file": str(file), **facts, "notes": notes})
         return

@@ -1,10 +1,11 @@
-"""What the commands share: options for columns and workers, and being one of several ranks."""
+"""What the commands share: options for job keys, and being one of several ranks."""
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
@@ -12,6 +13,10 @@ from hpsvm.cli.output import report_error
 from hpsvm.cli.terminal import Terminal
 from hpsvm.cluster.launch import detect, leave
 from hpsvm.errors import InputError, Interrupted, RunError
+from hpsvm.job.keys import FIELDS
+
+if TYPE_CHECKING:
+    from hpsvm.workflows.backends import Host
 
 _THREAD_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
@@ -20,35 +25,55 @@ _THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
 )
 
+_REPEATABLE = ("drop", "categorical", "exclude_bands")
+
 Text = str | None
 
 
-def key(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, show_default=False)
+def option(metavar: str, text: str, *flags: str, **limits: Any) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, show_default=False, **limits)
 
 
-Label = Annotated[Text, key("COLUMN", "Default: the last. Or the polygons' field.")]
-Drop = Annotated[list[str] | None, key("COLUMN", "Leave a column out. Repeatable.")]
-Categorical = Annotated[list[str] | None, key("COLUMN", "Its values are categories. Repeatable.")]
+WorkerJob = Annotated[
+    Path | None,
+    option("JOB.toml", "Take the backend and the other worker keys from this job file."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
-WorkerJob = Annotated[Path | None, key("JOB.toml", "Take the keys for workers from it.")]
-Backend = Annotated[Text, key("NAME", "auto (default), local, mpi, dask or slurm.")]
-Workers = Annotated[Text, key("N", "Default: one per core.")]
-Memory = Annotated[Text, key("SIZE", "The most that one worker may use, as in 4GB.")]
-Scheduler = Annotated[Text, key("ADDRESS|FILE", "A running Dask scheduler.")]
-TlsCa = Annotated[Text, key("FILE", "That scheduler's certificate authority.")]
-TlsCert = Annotated[Text, key("FILE", "Your certificate for it.")]
-TlsKey = Annotated[Text, key("FILE", "Your key for it.")]
-Interface = Annotated[Text, key("NAME", "The network for Dask, as in ib0.")]
+
+def _key_parameter(name: str) -> inspect.Parameter:
+    """Values stay text, and None if they are not given: `job.job` checks them with the file's."""
+    field, flag = FIELDS[name], name.replace("_", "-")
+    text = str(field.description)
+    kind: Any = Annotated[Text, option(str(field.title), text)]
+    if field.annotation is bool:
+        kind = Annotated[bool | None, option("", text, f"--{flag}/--no-{flag}")]
+    elif name in _REPEATABLE:
+        kind = Annotated[list[str] | None, option(str(field.title), text)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+
+
+def with_keys(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command an option for each of these job keys. It receives them as `**keys`."""
+
+    def decorate(command: Any) -> Any:
+        *own, _ = inspect.signature(command).parameters.values()
+        first = [each for each in own if each.kind != each.KEYWORD_ONLY]
+        parameters = [*first, *map(_key_parameter, names), *own[len(first) :]]
+        command.__signature__ = inspect.Signature(parameters)
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
+
+    return decorate
 
 
 def run_and_leave(terminal: Terminal, command: Callable[[], None]) -> NoReturn:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # Before numpy starts any.
-    from hpsvm.tuning.backends import Dismissed
+    from hpsvm.workflows.backends import WorkerFinished
 
     try:
         command()
-    except Dismissed:
+    except WorkerFinished:
         pass
     except (InputError, RunError) as error:
         report_error(str(error))
@@ -61,9 +86,9 @@ def run_and_leave(terminal: Terminal, command: Callable[[], None]) -> NoReturn:
 @contextmanager
 def as_coordinator(
     terminal: Terminal, load: Callable[[], Any], backend: Text
-) -> Iterator[tuple[Any, Any, Any]]:
-    """The loaded keys, the launch, and the other ranks if there are any. Those never enter."""
-    from hpsvm.tuning.backends import join_ranks
+) -> Iterator[tuple[Any, "Host"]]:
+    """The loaded keys, and the host. Ranks other than the first work for it, and never enter."""
+    from hpsvm.workflows.backends import Host, join_ranks
 
     launch, keys, mistake = detect(), None, None
     try:
@@ -75,8 +100,8 @@ def as_coordinator(
         if not keys:
             raise InputError(mistake)
         try:
-            terminal.abrupt = True
+            terminal.raises_at_once = True
             terminal.check()
-            yield keys, launch, ranks
+            yield keys, Host(launch, ranks)
         finally:
             terminal.end()

@@ -3,10 +3,11 @@
 import json
 import sys
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hpsvm.tuning.observer import Progress
+    from hpsvm.engine.dispatch import Progress
 
 _UNITS = {"search": "trials", "refit": "tasks", "fit": "tasks", "map": "pixels"}
 
@@ -26,7 +27,7 @@ def report_error(message: str) -> None:
     report(f"error: {message}")
 
 
-def print_json(value: dict[str, Any]) -> None:
+def print_json(value: Mapping[str, Any]) -> None:
     print(json.dumps(value, allow_nan=False), flush=True)
 
 

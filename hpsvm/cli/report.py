@@ -6,30 +6,39 @@ from typing import Annotated
 
 import typer
 
-from hpsvm.cli.options import key
+from hpsvm.cli.options import option
 from hpsvm.cli.output import plain
-from hpsvm.cli.show import current_summary
 from hpsvm.cli.summary import describe_job, facts_of
 from hpsvm.errors import InputError
 
 
 def report(
     results: Annotated[Path, typer.Argument(help="The results file of a finished or running job.")],
-    out: Annotated[Path | None, key("FILE.html", "Default: that of the results, as .html.")] = None,
-    figures: Annotated[Path | None, key("FOLDER", "Also save each figure there.")] = None,
-    suffix: Annotated[str, typer.Option("--format", metavar="pdf|png", help="Of those.")] = "pdf",
+    out: Annotated[
+        Path | None,
+        option("FILE.html", "The page to write. Default: the results file's name, with .html."),
+    ] = None,
+    figures: Annotated[
+        Path | None, option("FOLDER", "Also save each figure as a file in this folder.")
+    ] = None,
+    suffix: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="pdf|png", help="The file format of the figures in --figures."
+        ),
+    ] = "pdf",
 ) -> None:
     """Write one page with the best settings, the search, the test and the map."""
     from hpsvm.formats.text import writing
     from hpsvm.report import page
     from hpsvm.store.claim import check_not_input, check_writable
-    from hpsvm.store.results import read_snapshot
+    from hpsvm.store.results import current_summary, read_snapshot
 
     if (suffix := suffix.lower()) not in ("pdf", "png"):
         raise InputError(f"--format is {suffix!r}; choose pdf or png")
     run = read_snapshot(results)
     if run.summary["status"] == "running" and current_summary(results)["status"] == "interrupted":
-        run = replace(run, summary=run.summary | {"status": "interrupted"})
+        run = replace(run, summary={**run.summary, "status": "interrupted"})
     out = out or results.with_suffix(".html")
     if out.suffix.lower() in (".pdf", ".png"):
         raise InputError("the report is a web page; for PDF or PNG files, add --figures FOLDER")

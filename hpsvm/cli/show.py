@@ -6,29 +6,21 @@ from typing import Annotated, Any
 
 import typer
 
+from hpsvm.cli.options import Json
 from hpsvm.cli.output import duration, print_json
 from hpsvm.cli.summary import describe_job, print_summary, print_table
+from hpsvm.summary import Summary
 
 _WIDEST_CONFUSION = 24
 
 
-def current_summary(path: Path) -> dict[str, Any]:
-    """A job that is stored as running counts as interrupted if its writer has died."""
-    from hpsvm.store.claim import is_abandoned
-    from hpsvm.store.results import read_summary
-
-    abandoned = is_abandoned(path)  # Asked first: the writer may finish in between.
-    summary = {**read_summary(path), "file": str(path)}
-    if summary["status"] == "running" and abandoned and is_abandoned(path):
-        summary["status"] = "interrupted"
-    return summary
-
-
 def show(
     results: Annotated[list[Path], typer.Argument(help="One results file, or several to compare.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Show the results of a finished or a running job."""
+    from hpsvm.store.results import current_summary
+
     summaries = [current_summary(path) for path in results]
     if as_json:
         print_json(summaries[0] if len(results) == 1 else {"results": summaries})
@@ -37,8 +29,8 @@ def show(
     else:
         print(describe_job(summaries[0]))
         print_summary(summaries[0], str(results[0]))
-        if "classes" in (summaries[0]["test"] or {}):
-            _print_classes(summaries[0]["test"])
+        if "classes" in (test := summaries[0]["test"] or {}):
+            _print_classes(test)
 
 
 def _print_classes(test: dict[str, Any]) -> None:
@@ -59,7 +51,7 @@ def _print_classes(test: dict[str, Any]) -> None:
     print_table([["true \\ predicted", *labels], *body])
 
 
-def _compare(summaries: list[dict[str, Any]]) -> None:
+def _compare(summaries: list[Summary]) -> None:
     def figure(value: float | None) -> str:
         return "-" if value is None else f"{value:.4g}"
 

@@ -18,15 +18,20 @@ Text = str | None
 def submit(
     context: typer.Context,
     job_file: Annotated[Path, typer.Argument(metavar="JOB.toml")],
-    time: Annotated[str, typer.Option(help="The length of one slot, as sbatch reads it.")],
-    nodes: Annotated[int, typer.Option(min=1, help="Nodes to ask for.")] = 1,
+    time: Annotated[
+        str, typer.Option(help="The time limit of each run in the queue, as sbatch reads it.")
+    ],
+    nodes: Annotated[int, typer.Option(min=1, help="The number of nodes to ask for.")] = 1,
     tasks_per_node: Annotated[
-        int | None, typer.Option(min=1, help="Default: whole nodes, a task per core.")
+        int | None,
+        typer.Option(min=1, help="Tasks on each node. Default: whole nodes, with a task per core."),
     ] = None,
-    partition: Annotated[Text, typer.Option(help="Slurm's partition.")] = None,
-    account: Annotated[Text, typer.Option(help="The account to charge.")] = None,
+    partition: Annotated[Text, typer.Option(help="The Slurm partition to run in.")] = None,
+    account: Annotated[Text, typer.Option(help="The Slurm account to charge.")] = None,
     mem: Annotated[Text, typer.Option(help="Memory per node, as sbatch reads it.")] = None,
-    mpi: Annotated[Text, typer.Option(help="srun's --mpi, as in pmi2 or pmix.")] = None,
+    mpi: Annotated[
+        Text, typer.Option(help="How srun starts MPI: its --mpi, as in pmi2 or pmix.")
+    ] = None,
     only_print: Annotated[
         bool, typer.Option("--print", "--dry-run", help="Print the script and submit nothing.")
     ] = False,
@@ -35,8 +40,8 @@ def submit(
 
     Other options are passed on to `hpsvm tune`.
     """
+    from hpsvm.job.file import load_job
     from hpsvm.store.claim import check_writable
-    from hpsvm.tuning.job_file import load_job
 
     arguments = [str(job_file.absolute()), *context.args]
     parent: Any = context.parent
@@ -69,14 +74,14 @@ def submit(
         sys.stdout.write(script)
         return
 
-    from hpsvm.tuning.inputs import load_inputs
-    from hpsvm.tuning.resume import open_results
-    from hpsvm.tuning.spaces import build_spaces, build_strategy
+    from hpsvm.data.inputs import load_inputs
+    from hpsvm.engine.spaces import plan_search
+    from hpsvm.workflows.resume import open_results
 
     # Bad input should not wait in the queue before it is found.
     check_writable(out)
     inputs = load_inputs(job, lambda message: None)
-    strategy = build_strategy(job, inputs.problem, build_spaces(job, inputs.problem))
+    strategy = plan_search(inputs.problem, job.request())
     open_results(inputs.job, inputs, strategy, parsed.params["overwrite"])
     number = slurm.call("sbatch", "--parsable", script=script).partition(";")[0]
     Path(f"{out}.sbatch").write_text(script)

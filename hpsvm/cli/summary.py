@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from hpsvm.cli.output import duration, plain
+from hpsvm.parameters import PARAMETERS
+from hpsvm.summary import Outline, Summary
 
 
 def counted(number: int, noun: str) -> str:
@@ -20,7 +22,7 @@ def _validation(cv: str) -> str:
     return f"{folds} spatial folds" if kind == "spatial" else names.get(kind, cv)
 
 
-def describe_job(summary: dict[str, Any]) -> str:
+def describe_job(summary: Outline) -> str:
     data = summary["data"]
     model = "/".join(summary["kernels"]) + (
         f", {summary['multiclass']}" if summary["multiclass"] else ""
@@ -31,16 +33,16 @@ def describe_job(summary: dict[str, Any]) -> str:
     return f"{summary['model']} ({model}) on {size}; {search} search, {_validation(summary['cv'])}"
 
 
-def _workers(summary: dict[str, Any]) -> str:
+def _workers(summary: Summary) -> str:
     return counted(summary["workers"], f"{summary['backend']} worker")
 
 
-def opening_line(summary: dict[str, Any]) -> str:
+def opening_line(summary: Summary) -> str:
     return describe_job(summary) + (f"; {_workers(summary)}" if summary["workers"] else "")
 
 
 def _parameter(name: str, value: Any) -> str:
-    if name not in ("C", "gamma"):
+    if name not in PARAMETERS or not PARAMETERS[name].span_key:
         return f"{name} = {value if isinstance(value, str) else format(value, '.6g')}"
     return f"{name} = {value:.6g} (2^{math.log2(value):.3g})"
 
@@ -58,7 +60,7 @@ def _test_line(test: dict[str, Any]) -> str:
     return f"{', '.join(figures)} on {test['rows']:,} {rows}"
 
 
-def facts_of(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def facts_of(summary: Summary) -> Iterator[tuple[str, str]]:
     best, seconds = summary["best"], summary["seconds"]
     if summary["status"] != "complete":
         yield "Status", summary["status"]
@@ -96,7 +98,7 @@ def facts_of(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Warning", warning
 
 
-def print_summary(summary: dict[str, Any], file: str) -> None:
+def print_summary(summary: Summary, file: str) -> None:
     for title, text in (*facts_of(summary), ("Results", file)):
         print(f"{title:<11} {plain(text)}")
 

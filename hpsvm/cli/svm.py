@@ -15,6 +15,7 @@ from hpsvm.errors import InputError
 
 # Flag: its name in `Training`, the test of its value, and that test in words.
 Rule = tuple[str, Callable[[float], bool], str]
+_WORKER_KEYS = ("backend", "workers", "memory", "scheduler")
 _SWITCH = (0, 1).__contains__, "0 or 1"
 _POSITIVE = (lambda x: x > 0), "positive"
 _NOT_NEGATIVE = (lambda x: x >= 0), "at least 0"
@@ -67,7 +68,7 @@ def _parse(
 
 def _training(words: list[str]) -> tuple[Any, Path]:
     from hpsvm.formats.libsvm_model import KERNELS, TYPES
-    from hpsvm.tuning.svm_train import Training
+    from hpsvm.workflows.svm_train import Training
 
     given, files = _parse(words, _TRAINING, weights=True)
     if len(files) not in (1, 2):
@@ -85,7 +86,7 @@ def _training(words: list[str]) -> tuple[Any, Path]:
 
 
 def _testing(words: list[str]) -> tuple[Any, Path]:
-    from hpsvm.tuning.svm_predict import Testing
+    from hpsvm.workflows.svm_predict import Testing
 
     given, files = _parse(words, {"-b": _TRAINING["-b"]}, weights=False)
     if len(files) != 3:
@@ -100,29 +101,26 @@ def _run(
     words = list(params["arguments"] or ())
 
     def command() -> None:
-        from hpsvm.tuning.job_file import load_worker_keys
+        from hpsvm.job.file import load_worker_keys
 
         def load() -> Any:
             return load_worker_keys(params["job"], {**params, "out": parse(words)[1]})
 
-        function = getattr(import_module(f"hpsvm.tuning.svm_{action}"), action)
-        with options.as_coordinator(terminal, load, params["backend"]) as company:
-            lines = function(parse(words)[0], *company, terminal)
+        function = getattr(import_module(f"hpsvm.workflows.svm_{action}"), action)
+        with options.as_coordinator(terminal, load, params["backend"]) as (keys, host):
+            lines = function(parse(words)[0], keys, host, terminal)
         print("".join(f"{line}\n" for line in lines), end="", flush=True)
 
     options.run_and_leave(terminal, command)
 
 
+@options.with_keys(*_WORKER_KEYS)
 def svm_train(
-    context: typer.Context,
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="TRAINING_FILE [MODEL_FILE]")
     ] = None,
     job: options.WorkerJob = None,
-    backend: options.Backend = None,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
+    **keys: Any,
 ) -> None:
     """Train one model, with the options and the model format of LIBSVM's svm-train.
 
@@ -139,19 +137,16 @@ def svm_train(
     -v N       Cross-validate in N folds, and write no model
     -q         Print no summary
     """
-    _run(context.params, _training, "train")
+    _run({"arguments": arguments, "job": job, **keys}, _training, "train")
 
 
+@options.with_keys(*_WORKER_KEYS)
 def svm_predict(
-    context: typer.Context,
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="TEST_FILE MODEL_FILE OUTPUT_FILE")
     ] = None,
     job: options.WorkerJob = None,
-    backend: options.Backend = None,
-    workers: options.Workers = None,
-    memory: options.Memory = None,
-    scheduler: options.Scheduler = None,
+    **keys: Any,
 ) -> None:
     """Apply a LIBSVM model, with the options and the output of LIBSVM's svm-predict.
 
@@ -159,4 +154,4 @@ def svm_predict(
     -b 0|1  Write probabilities; the label is then the likeliest class
     -q      Print no summary
     """
-    _run(context.params, _testing, "predict")
+    _run({"arguments": arguments, "job": job, **keys}, _testing, "predict")

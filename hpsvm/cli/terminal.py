@@ -5,16 +5,17 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from hpsvm.cli.output import Meter, report, report_error
 from hpsvm.cli.summary import opening_line
 from hpsvm.cluster import slurm
 from hpsvm.cluster.launch import leave
 from hpsvm.errors import InputError, Interrupted, RunError
+from hpsvm.summary import Summary
 
 if TYPE_CHECKING:
-    from hpsvm.tuning.observer import Progress
+    from hpsvm.engine.dispatch import Progress
 
 _GRACE = 4.0  # Seconds from a signal to the exit, whatever else is hanging by then.
 
@@ -25,9 +26,9 @@ class Terminal:
     def __init__(self, requeue: bool, resumable: bool = True) -> None:
         self.started = time.monotonic()
         self.requeue, self.resumable = requeue, resumable
-        self.last_words: Callable[[], None] | None = None  # Called if it is interrupted.
+        self.on_interrupt: Callable[[], None] | None = None  # Called if it is interrupted.
         self.signal: signal.Signals | None = None
-        self.abrupt = False  # Whether a signal may raise wherever the program stands.
+        self.raises_at_once = False  # Whether a signal may raise wherever the program stands.
         self.began = False
         self._meter: Meter | None = None
         self._progress_made: Callable[[], bool] = lambda: False
@@ -46,7 +47,7 @@ class Terminal:
         )
         deadline.daemon = True
         deadline.start()
-        if self.abrupt:
+        if self.raises_at_once:
             self.check()
 
     def check(self) -> None:
@@ -56,8 +57,8 @@ class Terminal:
     def notice(self, message: str) -> None:
         report(f"note: {message}")
 
-    def begin(self, summary: dict[str, Any], progress_made: Callable[[], bool]) -> None:
-        self.abrupt, self.began, self._progress_made = False, True, progress_made
+    def begin(self, summary: Summary, progress_made: Callable[[], bool]) -> None:
+        self.raises_at_once, self.began, self._progress_made = False, True, progress_made
         report(opening_line(summary))
         self._meter = Meter(summary["metric"])
 
@@ -66,7 +67,7 @@ class Terminal:
         self._meter.update(progress)
 
     def end(self) -> None:
-        self.abrupt = False
+        self.raises_at_once = False
         if self._meter:
             self._meter.close()
 
@@ -90,8 +91,8 @@ class Terminal:
         if not self.resumable:
             report_error(f"{reason} before the output was complete")
             leave(RunError.status)
-        if self.last_words:
-            self.last_words()
+        if self.on_interrupt:
+            self.on_interrupt()
         report(f"{reason}; finished work is saved, and the same command carries on")
         warned = self.requeue and self.signal == signal.SIGUSR1
         leave(self._requeue() if warned else Interrupted.status)

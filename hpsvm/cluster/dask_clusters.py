@@ -24,10 +24,16 @@ from hpsvm.errors import InputError, RunError
 _CONNECT_SECONDS = 10
 
 
-def configure(dashboard: int | None = None) -> None:
-    """Settings for a process that is ours alone."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    logging.getLogger("tornado").setLevel(logging.CRITICAL)
+def silence(stack: ExitStack, *loggers: str) -> None:
+    """Until the stack is closed, since the process may be a user's."""
+    for logger in map(logging.getLogger, loggers):
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
+
+
+def configure(stack: ExitStack, dashboard: int | None = None) -> None:
+    """Dask's settings for a cluster of ours, until the stack is closed."""
+    silence(stack, "distributed", "tornado")
     settings: dict[str, Any] = {
         "logging": {"distributed": "critical"},
         "distributed.scheduler.allowed-failures": 2 * ATTEMPTS,  # Expiring jobs count too.
@@ -38,7 +44,7 @@ def configure(dashboard: int | None = None) -> None:
     }
     if dashboard is None:
         settings["distributed.scheduler.http.routes"] = []
-    dask.config.set(settings)
+    stack.enter_context(dask.config.set(settings))
 
 
 def scheduler_options(dashboard: int | None) -> dict[str, Any]:
@@ -64,9 +70,9 @@ def reachable_host(interface: str | None) -> str:
         raise InputError(f"interface: {error}") from None
 
 
-def _cluster(host: str, workers: int, dashboard: int | None) -> LocalCluster:
-    configure(dashboard)
-    return LocalCluster(
+def _cluster(stack: ExitStack, host: str, workers: int, dashboard: int | None) -> LocalCluster:
+    configure(stack, dashboard)
+    cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         host=host,
@@ -79,12 +85,13 @@ def _cluster(host: str, workers: int, dashboard: int | None) -> LocalCluster:
         silence_logs=logging.CRITICAL,
         preload=["hpsvm.cluster.dask_worker"],
     )
+    return stack.enter_context(cluster)
 
 
 def start_local(workers: int, dashboard: int | None = None) -> DaskExecutor:
     """Worker processes on this machine, on loopback. The credentials stay in memory."""
     with ExitStack() as stack:
-        cluster = stack.enter_context(_cluster("127.0.0.1", workers, dashboard))
+        cluster = _cluster(stack, "127.0.0.1", workers, dashboard)
         # Killing the workers is quick even in mid-task, and they hold nothing of value.
         for nanny in cluster.workers.values():
             stack.callback(_kill, nanny)
@@ -109,7 +116,7 @@ def start_step(
             raise RunError("all workers are lost; run the same command again to resume")
 
     with ExitStack() as stack:
-        cluster = stack.enter_context(_cluster(reachable_host(interface), 0, dashboard))
+        cluster = _cluster(stack, reachable_host(interface), 0, dashboard)
         stack.enter_context(
             rendezvous.published(folder, cluster.scheduler_address, cluster.security)
         )
@@ -130,7 +137,14 @@ def connect(
     scheduler: str, tls: dict[str, Path | None], watch: Callable[[int], None]
 ) -> DaskExecutor:
     """A user's own cluster, by address or scheduler file. `tls` has the keys ca, cert and key."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with ExitStack() as stack:
+        silence(stack, "distributed")
+        client = _client_for(scheduler, tls)
+        stack.callback(client.close)
+        return DaskExecutor(client, stack.pop_all(), watch)
+
+
+def _client_for(scheduler: str, tls: dict[str, Path | None]) -> Client:
     if "://" not in scheduler and not scheduler.rpartition(":")[2].isdigit():
         scheduler = _address_in(Path(scheduler))
     try:
@@ -139,17 +153,12 @@ def connect(
             ca, cert, key = (tls[name] and str(tls[name]) for name in ("ca", "cert", "key"))
             security = Security(True, tls_ca_file=ca, tls_client_cert=cert, tls_client_key=key)
             scheduler = scheduler if "://" in scheduler else f"tls://{scheduler}"
-        client = Client(
-            scheduler, timeout=_CONNECT_SECONDS, security=security, set_as_default=False
-        )
+        return Client(scheduler, timeout=_CONNECT_SECONDS, security=security, set_as_default=False)
     except (OSError, TypeError, ValueError, RuntimeError) as error:
         cause = (
             str(error).splitlines()[0] if isinstance(error, OSError) else "check the TLS settings"
         )
         raise InputError(f"cannot connect to the Dask scheduler {scheduler}: {cause}") from None
-    stack = ExitStack()
-    stack.callback(client.close)
-    return DaskExecutor(client, stack, watch)
 
 
 def _address_in(path: Path) -> str:

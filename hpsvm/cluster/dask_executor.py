@@ -22,11 +22,11 @@ class _Share(WorkerPlugin):
 
     def setup(self, worker: Any) -> None:
         shared.install(self.key, self.arrays)
-        self.limits = shared.single_threaded()
+        self.limits = shared.SingleThreaded()
 
     def teardown(self, worker: Any) -> None:
         shared.remove(self.key)
-        self.limits.restore_original_limits()
+        self.limits.release()
 
 
 class DaskExecutor(Executor):
@@ -41,7 +41,7 @@ class DaskExecutor(Executor):
         watch: Callable[[int], None] = lambda workers: None,
     ) -> None:
         self.client, self._owned, self._watch = client, owned, watch
-        self._plugins: list[str] = []
+        self._keys: list[str] = []
         self._running: dict[Future[Any], Any] = {}
         self._workers, self._counted = 0, -np.inf
 
@@ -78,11 +78,16 @@ class DaskExecutor(Executor):
         self._running.pop(future, None)
 
     def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
-        plugin = _Share(key, arrays)
-        self._plugins.append(plugin.name)
+        self._keys.append(key)
         # A worker that dies meanwhile has no need of it, and its successor will be told.
         with suppress(OSError):
-            self.client.register_plugin(plugin)
+            self.client.register_plugin(_Share(key, arrays))
+
+    def release(self, key: str) -> None:
+        self._keys.remove(key)
+        if self.client.status == "running":
+            with suppress(OSError, KeyError, ValueError):
+                self.client.unregister_worker_plugin(f"hpsvm-{key}")
 
     def abort(self) -> None:
         # Dask cannot interrupt a running task: it finishes unheeded.
@@ -96,9 +101,8 @@ class DaskExecutor(Executor):
     def close(self) -> None:
         with self._owned or ExitStack():
             self.abort()
-            for name in reversed(self._plugins if self.client.status == "running" else []):
-                with suppress(OSError, KeyError, ValueError):
-                    self.client.unregister_worker_plugin(name)
+            for key in self._keys[::-1]:
+                self.release(key)
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:

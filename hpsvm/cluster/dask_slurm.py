@@ -1,6 +1,5 @@
 """A scheduler here, and workers as Slurm jobs of their own, through dask-jobqueue."""
 
-import logging
 import os
 import shlex
 import sys
@@ -15,11 +14,17 @@ from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 from distributed import Security
 
 from hpsvm.cluster import rendezvous, slurm
-from hpsvm.cluster.dask_clusters import client_of, configure, reachable_host, scheduler_options
+from hpsvm.cluster.dask_clusters import (
+    client_of,
+    configure,
+    reachable_host,
+    scheduler_options,
+    silence,
+)
 from hpsvm.cluster.dask_executor import DaskExecutor
 from hpsvm.errors import InputError, RunError
 
-_STILLBORN = 3  # Replacements for jobs that end without ever connecting.
+_FAILED_STARTS = 3  # Replacements for jobs that end without ever connecting.
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,14 @@ class WorkerJobs:
 
 
 class _Cluster(SLURMCluster):
+    """This file overrides two private methods of dask-jobqueue, which a test checks for."""
+
     def _get_worker_security(self, security: Security) -> None:
-        """Keep dask-jobqueue from copying the keys to files: our workers have the rendezvous."""
+        """Keep it from copying the keys to files: our workers have the rendezvous."""
 
 
 @dataclass
-class _Keeper:
+class _Supervisor:
     """Submits worker jobs, and replaces those that are cancelled or expire."""
 
     jobs: WorkerJobs
@@ -45,7 +52,7 @@ class _Keeper:
     cluster: Any = None
     refusal: InputError | None = None
     connected: set[str] = field(default_factory=set)
-    stillborn: int = 0
+    failed_starts: int = 0
     interval: float = 2.0
     asked: float = 0.0
 
@@ -59,17 +66,17 @@ class _Keeper:
         return "\n".join(["#!/bin/bash", header, *self.jobs.prologue, command, ""])
 
     def job_class(self) -> type:
-        keeper = self
+        supervisor = self
 
         class WorkerJob(SLURMJob):
             def job_script(self) -> str:
-                return keeper.script(str(self.name))
+                return supervisor.script(str(self.name))
 
             async def _submit_job(self, script_filename: str) -> str:
                 try:
                     return slurm.call("sbatch", "--parsable", script_filename)
                 except InputError as error:  # dask-jobqueue would only log it.
-                    keeper.refusal = error
+                    supervisor.refusal = error
                     raise
 
         return WorkerJob
@@ -79,7 +86,7 @@ class _Keeper:
             raise self.refusal
         present = {str(worker.name) for worker in list(self.cluster.scheduler.workers.values())}
         if not present <= self.connected:
-            self.connected, self.stillborn = self.connected | present, 0
+            self.connected, self.failed_starts = self.connected | present, 0
         if len(present) >= self.jobs.count:
             self.interval = 2.0
         elif time.monotonic() - self.asked > self.interval:
@@ -88,7 +95,7 @@ class _Keeper:
                 self._replace(
                     slurm.call("squeue", "-h", "-o", "%i", "-u", str(os.getuid())).split()
                 )
-        if self.stillborn >= _STILLBORN and not workers:
+        if self.failed_starts >= _FAILED_STARTS and not workers:
             raise RunError(
                 f"worker jobs end before they connect; see their logs in {self.jobs.logs}"
             )
@@ -97,8 +104,8 @@ class _Keeper:
         for name, job in list(self.cluster.workers.items()):
             ended = job.job_id and job.job_id not in queued
             if ended and self.cluster.worker_spec.pop(name, None):
-                self.stillborn += name not in self.connected
-        if self.stillborn < _STILLBORN:
+                self.failed_starts += name not in self.connected
+        if self.failed_starts < _FAILED_STARTS:
             self.cluster.scale(jobs=self.jobs.count)
 
 
@@ -109,14 +116,14 @@ def start_slurm(
     dashboard: int | None,
     watch: Callable[[int], None],
 ) -> DaskExecutor:
-    keeper = _Keeper(jobs, folder)
-    slurm.call("sbatch", "--test-only", script=keeper.script("test"))
+    supervisor = _Supervisor(jobs, folder)
+    slurm.call("sbatch", "--test-only", script=supervisor.script("test"))
     jobs.logs.mkdir(exist_ok=True)
-    configure(dashboard)
-    logging.getLogger("dask_jobqueue").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
-        cluster = keeper.cluster = _Cluster(
-            job_cls=keeper.job_class(),
+        configure(stack, dashboard)
+        silence(stack, "dask_jobqueue")
+        cluster = supervisor.cluster = _Cluster(
+            job_cls=supervisor.job_class(),
             cores=jobs.cores,
             processes=1,
             memory="1GB",  # Required, and unused with our own script.
@@ -133,7 +140,7 @@ def start_slurm(
         cluster.scale(jobs=jobs.count)
 
         def watch_both(workers: int) -> None:
-            keeper.watch(workers)
+            supervisor.watch(workers)
             watch(workers)
 
         executor = DaskExecutor(client, stack.pop_all(), watch_both)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def work(folder: Path, name: str, threads: int, patience: float) -> None:
     details = rendezvous.look_up(folder, patience)
     if details is None:
         raise RunError(f"no scheduler appeared in {folder}; do all nodes see that folder?")
-    configure()
+    configure(ExitStack())  # For the life of this process.
     asyncio.run(_serve(details, folder, name, threads))
 
 

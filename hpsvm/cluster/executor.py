@@ -17,6 +17,7 @@ class Executor(ABC):
     """
 
     name: str
+    in_process = False  # Whether its workers are threads of this process.
 
     @property
     @abstractmethod
@@ -41,6 +42,9 @@ class Executor(ABC):
     @abstractmethod
     def close(self) -> None:
         """Abort, and release the workers and the shared arrays."""
+
+    def release(self, key: str) -> None:  # noqa: B027
+        """No task will fetch `key` again. Its arrays may be freed now, or on closing."""
 
     def check(self) -> None:  # noqa: B027
         """Raise if waiting has become pointless. Call it regularly while tasks are out."""

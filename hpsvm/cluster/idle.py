@@ -7,9 +7,7 @@ job gets them all.
 import threading
 from collections.abc import Callable
 
-from threadpoolctl import threadpool_info
-
-from hpsvm.cluster import resources
+from hpsvm.cluster import resources, shared
 
 _local = threading.local()
 
@@ -24,5 +22,15 @@ def threads() -> Callable[[], int]:
     if hasattr(_local, "threads"):
         lent: Callable[[], int] = _local.threads
         return lent
-    limit = min([resources.cores(), *(pool["num_threads"] for pool in threadpool_info())])
+    limit = own_threads()
     return lambda: limit
+
+
+def own_threads() -> int:
+    """What this process may use: its cores, unless the user has limited BLAS to fewer."""
+    return min(resources.cores(), shared.blas_threads())
+
+
+def take_back() -> None:
+    """Undo `lend`, in a thread that goes on with other work."""
+    del _local.threads

@@ -28,7 +28,7 @@ _ABORT = 1  # A message tag. The executor talks on a communicator of its own.
 _CHUNK = 1 << 30  # Before MPI 4, a count must fit in 32 bits.
 
 
-class _Prompt(pkl5.Intercomm):
+class _BlockingSends(pkl5.Intercomm):
     """The executor's communicator, with sends that finish before they return.
 
     The executor sleeps a millisecond between looks at a send, and within a node MPICH moves 8 kB
@@ -41,10 +41,22 @@ class _Prompt(pkl5.Intercomm):
         return pkl5.Request(())
 
 
-pkl5.Intercomm = _Prompt  # type: ignore[misc]  # The executor has no argument for it.
+class _Ranks(MPI.Intracomm):
+    """The executor derives its communicator from the one it is given, by these two calls."""
+
+    def Create(self, *args: Any, **options: Any) -> Any:
+        return _Ranks(super().Create(*args, **options))
+
+    def Create_intercomm(self, *args: Any, **options: Any) -> Any:
+        return _BlockingSends(super().Create_intercomm(*args, **options))
 
 
-class Guardian:
+def _comm_executor() -> MPICommExecutor:
+    # With use_pkl5 it would wrap the communicator anew, and ours already is of that kind.
+    return MPICommExecutor(_Ranks(_WORLD), use_pkl5=False)
+
+
+class StepWatchdog:
     """Ends the Slurm step if this rank dies, which srun itself does only with -K.
 
     It is a shell that waits for our end of a pipe to close, so it costs nothing, and unlike a
@@ -67,7 +79,7 @@ class Guardian:
                 start_new_session=True,
             )
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         if self._shell:
             self._shell.communicate(b"\n")
 
@@ -120,13 +132,13 @@ def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> A
     raise RuntimeError("the task was aborted")
 
 
-def serve(guardian: Guardian, report: Notice) -> None:
+def serve(watchdog: StepWatchdog, report: Notice) -> None:
     """A worker rank's whole life. It returns once rank 0 has closed its executor."""
     try:
-        shared.single_threaded()
+        shared.SingleThreaded()
         broadcast, command = _Broadcaster(), ""
         while command != "close":
-            with MPICommExecutor(_WORLD, use_pkl5=True):
+            with _comm_executor():
                 pass
             command, key, layout = _WORLD.bcast(None)
             if command == "share":
@@ -139,7 +151,7 @@ def serve(guardian: Guardian, report: Notice) -> None:
         _WORLD.Abort(1)
         os._exit(1)
     MPI.Finalize()
-    guardian.dismiss()
+    watchdog.stop()
 
 
 class MPIExecutor(Executor):
@@ -147,8 +159,8 @@ class MPIExecutor(Executor):
 
     name = "mpi"
 
-    def __init__(self, guardian: Guardian) -> None:
-        self._guardian, self._broadcast = guardian, _Broadcaster()
+    def __init__(self, watchdog: StepWatchdog) -> None:
+        self._watchdog, self._broadcast = watchdog, _Broadcaster()
         self._workers = _WORLD.size - 1
         self._stack = ExitStack()
         self._enter()
@@ -158,7 +170,7 @@ class MPIExecutor(Executor):
         return self._workers
 
     def _enter(self) -> None:
-        self._pool: Any = self._stack.enter_context(MPICommExecutor(_WORLD, use_pkl5=True))
+        self._pool: Any = self._stack.enter_context(_comm_executor())
 
     def _command(self, command: str, key: str = "", layout: Any = None) -> None:
         notices = []
@@ -186,4 +198,4 @@ class MPIExecutor(Executor):
     def close(self) -> None:
         self._command("close")
         MPI.Finalize()
-        self._guardian.dismiss()
+        self._watchdog.stop()

@@ -38,7 +38,7 @@ def _start_worker(shares: Shares, parent: int, cores: int, running: Any) -> None
     for key, arrays in shares.items():
         shared.install(key, arrays)
     if _CONTEXT.get_start_method() != "fork":
-        shared.single_threaded()
+        shared.SingleThreaded()
 
     def die_with_parent() -> None:
         while os.getppid() == parent:
@@ -48,22 +48,22 @@ def _start_worker(shares: Shares, parent: int, cores: int, running: Any) -> None
     threading.Thread(target=die_with_parent, daemon=True).start()
 
 
-class _Crew:
+class _Pool:
     """The workers that know one set of shared arrays."""
 
     def __init__(self, size: int, shares: Shares) -> None:
-        self._shares, self._dismissed = shares, False
+        self._shares, self._stopped = shares, False
         self._size, self._running = size, _CONTEXT.RawValue("i")
         self._lock = threading.Lock()  # Two forks at once would inherit each other's pipes.
         self._processes: dict[ProcessPoolExecutor, psutil.Process] = {}
         self._idle: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
         for _ in range(size):
-            self._idle.put(self._hire())
+            self._idle.put(self._spawn())
         self.threads = ThreadPoolExecutor(size)
 
-    def _hire(self) -> ProcessPoolExecutor:
+    def _spawn(self) -> ProcessPoolExecutor:
         with self._lock:
-            if self._dismissed:
+            if self._stopped:
                 raise RuntimeError("the task was aborted")
             setting = (self._shares, os.getpid(), self._size, self._running)
             pool = ProcessPoolExecutor(1, _CONTEXT, _start_worker, setting)
@@ -79,7 +79,7 @@ class _Crew:
                     return pool.submit(function, *args).result()
                 except BrokenProcessPool:
                     with suppress(BrokenProcessPool, psutil.NoSuchProcess):  # Killed at birth.
-                        pool = self._hire()
+                        pool = self._spawn()
             raise RuntimeError(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
         finally:
             self._idle.put(pool)
@@ -89,10 +89,10 @@ class _Crew:
         with self._lock:
             self._running.value = self._size - self._idle.qsize()
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         self.threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
-            self._dismissed = True
+            self._stopped = True
         for pool, process in self._processes.items():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -105,30 +105,30 @@ class ProcessExecutor(Executor):
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._shares: Shares = {}
-        self._crew: _Crew | None = None
-        self._limits = shared.single_threaded()
+        self._pool: _Pool | None = None
+        self._limits = shared.SingleThreaded()
 
     @property
     def workers(self) -> int:
         return self._workers
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
-        self._crew = self._crew or _Crew(self._workers, self._shares)
-        return self._crew.threads.submit(self._crew.run, function, args)
+        self._pool = self._pool or _Pool(self._workers, self._shares)
+        return self._pool.threads.submit(self._pool.run, function, args)
 
     def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         # New workers inherit the arrays, so there is one copy however many they are.
-        if self._crew:
-            self._crew.threads.shutdown()
+        if self._pool:
+            self._pool.threads.shutdown()
         self.abort()
         self._shares = {**self._shares, key: arrays}
 
     def abort(self) -> None:
-        if self._crew:
-            self._crew.dismiss()
-        self._crew = None
+        if self._pool:
+            self._pool.stop()
+        self._pool = None
 
     def close(self) -> None:
         self.abort()
         self._shares = {}
-        self._limits.restore_original_limits()
+        self._limits.release()

@@ -31,8 +31,8 @@ def cores() -> int:
     limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     if quota := _cgroup_limit("cpu.max"):
         limits.append(math.ceil(quota[0] / quota[1]))
-    in_company = _slurm("STEP_NUM_TASKS") > 1
-    limits.append(_slurm("CPUS_PER_TASK") or (1 if in_company else _slurm("CPUS_ON_NODE")))
+    several_tasks = _slurm("STEP_NUM_TASKS") > 1
+    limits.append(_slurm("CPUS_PER_TASK") or (1 if several_tasks else _slurm("CPUS_ON_NODE")))
     return min(limit for limit in limits if limit)
 
 

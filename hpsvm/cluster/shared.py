@@ -45,9 +45,33 @@ def derive(key: str, name: Hashable, build: Callable[[dict[str, np.ndarray]], T]
 def _libraries() -> Any:
     import scipy.linalg  # noqa: F401  It has a BLAS of its own, which must be loaded to be limited.
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
-def single_threaded() -> Any:
-    """Limit BLAS to one thread, until `restore_original_limits()` is called on the result."""
-    return _libraries().limit(limits=1)
+def blas_threads() -> int:
+    return min((pool.num_threads for pool in _libraries().lib_controllers), default=1)
+
+
+class SingleThreaded:
+    """Limits BLAS to one thread until `release`.
+
+    The limit holds for the whole process, so where several overlap, the last to end lifts it.
+    """
+
+    _holders = 0
+    _limits: Any = None
+    _counting = threading.Lock()
+
+    def __init__(self) -> None:
+        self._held = True
+        with SingleThreaded._counting:
+            if not SingleThreaded._holders:
+                SingleThreaded._limits = _libraries().limit(limits=1)
+            SingleThreaded._holders += 1
+
+    def release(self) -> None:
+        with SingleThreaded._counting:
+            SingleThreaded._holders -= self._held
+            if self._held and not SingleThreaded._holders:
+                SingleThreaded._limits.restore_original_limits()
+            self._held = False

@@ -1,4 +1,4 @@
-"""Threads of the calling process: for TuneCV, which must not fork a user's program.
+"""Threads of the calling process: for the Python interface, which must not fork its caller.
 
 The solver releases the GIL, and the threads share one matrix of distances.
 """
@@ -15,13 +15,13 @@ from hpsvm.cluster.executor import Executor
 
 
 class ThreadExecutor(Executor):
-    name = "threads"
+    name, in_process = "threads", True
 
     def __init__(self, workers: int) -> None:
         self._workers, self._pool = workers, ThreadPoolExecutor(workers)
         self._keys: list[str] = []
         self._running: set[int] = set()
-        self._limits = shared.single_threaded()
+        self._limits = shared.SingleThreaded()
 
     @property
     def workers(self) -> int:
@@ -42,6 +42,9 @@ class ThreadExecutor(Executor):
         shared.install(key, arrays)
         self._keys.append(key)
 
+    def release(self, key: str) -> None:
+        shared.remove(key)
+
     def abort(self) -> None:
         # A thread cannot be stopped: a running task finishes unheeded.
         self._pool.shutdown(wait=False, cancel_futures=True)
@@ -51,4 +54,4 @@ class ThreadExecutor(Executor):
         self.abort()
         for key in self._keys:
             shared.remove(key)
-        self._limits.restore_original_limits()
+        self._limits.release()

@@ -1,91 +1,84 @@
-"""What the scikit-learn estimators share: checking input, fitting in this process, predicting."""
+"""What the scikit-learn estimators share: checking input, fitting and predicting."""
 
 import warnings
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.resources import memory_limit
-from hpsvm.errors import InputError
-from hpsvm.fitted import KERNEL_PARAMETERS, Model
+from hpsvm.cluster.serial import SerialExecutor
+from hpsvm.data.checks import check_classes, check_kernel_matrix
+from hpsvm.data.preprocessing import class_weights
+from hpsvm.engine.coordinator import Coordinator
+from hpsvm.engine.dispatch import Dispatcher
+from hpsvm.engine.memory import MemoryBudget
+from hpsvm.engine.problems import make_problem
+from hpsvm.errors import InputError, RunError
+from hpsvm.estimators.constraints import CONSTRAINTS
+from hpsvm.estimators.sklearn_private import Constraints, check_parameters
+from hpsvm.families import Family
+from hpsvm.fitted import Model
+from hpsvm.kernels import KERNELS
 from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
-from hpsvm.models import FIXED_MODELS, MODELS, family_of, held_out, prediction
-from hpsvm.models.assembly import assemble
-from hpsvm.models.limits import check_classes, need_of
-from hpsvm.models.nu_forms import check_nu, largest_nu
-from hpsvm.models.preprocessing import check_kernel_matrix, class_weights
-from hpsvm.models.probability import fit_sigmoids
-from hpsvm.models.problem import DEFAULT_MAX_ITER, Problem, Spec, arrange
-from hpsvm.models.tasks import Sums, Task, accumulate, setting_of
-from hpsvm.solvers.robust import WEIGHTINGS
-
-POSITIVE = Interval(Real, 0, None, closed="neither")
-COUNT = Interval(Integral, 1, None, closed="left")
+from hpsvm.models import prediction
+from hpsvm.problem import DEFAULT_MAX_ITER, Problem
+from hpsvm.scoring import held_out
 
 
-def _total(problem: Problem, tasks: list[Task]) -> Sums:
-    total: Sums = {}
-    family = family_of(problem.spec.model)
-    for task in tasks:
-        accumulate(total, family.run(problem, family.briefed(task, total) if task.stage else task))
-    return total
+def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    if sample_weight is None or isinstance(sample_weight, Real):
+        sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
+    checks = {"dtype": np.float64, "ensure_2d": False, "ensure_non_negative": True}
+    weights: np.ndarray = check_array(sample_weight, input_name="sample_weight", **checks)
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight has the shape {weights.shape}, for {rows} rows")
+    if not weights.any():
+        raise InputError("sample_weight must hold at least one non-zero weight")
+    return weights
 
 
 class Machines(BaseEstimator):
-    _model: ClassVar[str]
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "C": [POSITIVE],
-        "kernel": [StrOptions(set(KERNEL_PARAMETERS))],
-        "gamma": [StrOptions({"scale", "auto"}), POSITIVE],
-        "degree": [COUNT],
-        "coef0": [Interval(Real, None, None, closed="neither")],
-        "epsilon": [Interval(Real, 0, None, closed="left")],
-        "nu": [Interval(Real, 0, 1, closed="right")],
-        "probability": ["boolean"],
-        "l0": ["boolean"],
-        "prototypes": [COUNT, None],
-        "weighting": [StrOptions(set(WEIGHTINGS))],
-        "delta": [POSITIVE, None],
-        "lag": [COUNT, StrOptions({"auto"})],
-        "horizon": [COUNT],
-        "random_state": [Interval(Integral, 0, None, closed="left"), None],
-        "tol": [POSITIVE],
-        "cache_size": [POSITIVE],
-        "max_iter": [COUNT, Options(Integral, {-1})],
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-        "multiclass": [StrOptions({"ovo", "ova"})],
-        "decision_function_shape": [StrOptions({"ovr", "ovo"})],
-    }
+    """An estimator that the engine fits. A subclass names its family and lists its parameters."""
+
+    _family: ClassVar[Family]
+    _constraints: ClassVar[Constraints] = CONSTRAINTS
+
+    @property
+    def _precomputed(self) -> bool:
+        return any(kind.precomputed for name, kind in KERNELS.items() if name == self.kernel)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.pairwise = self._precomputed
         tags.input_tags.sparse = True
         return tags
 
-    def _spec(self, metric: str = "") -> Spec:
+    def _problem(
+        self, X: Matrix, y: np.ndarray, weights: np.ndarray, roles: Any, **fields: Any
+    ) -> Problem:
         given = self.get_params()
+        fields |= {k: given[k] for k in ("multiclass", "tol", *self._family.keys) if k in given}
         max_iter = given.get("max_iter", -1)
-        return Spec(
-            self._model,
-            given.get("multiclass", "ovo"),
-            metric,
-            given.get("tol", 1e-3),
-            DEFAULT_MAX_ITER if max_iter == -1 else max_iter,
-            cache=int(given.get("cache_size", 0) * 2**20),
-            precomputed=self.kernel == "precomputed",
-            seed=given.get("random_state"),
-            **{key: given[key] for key in MODELS[self._model].keys},
-        )
+        fields["max_iter"] = DEFAULT_MAX_ITER if max_iter == -1 else max_iter
+        fields |= {"precomputed": self._precomputed, "seed": given.get("random_state")}
+        return make_problem(self._family, X, y, weights, roles, **fields)
+
+    def _coordinator(self, problem: Problem, executor: Executor) -> Coordinator:
+        share = None
+        if executor.in_process:
+            self._family.memory_need(problem).check(memory := memory_limit())
+            share = memory // executor.workers
+        cache = int(getattr(self, "cache_size", 0) * 2**20)
+        return Coordinator(problem, Dispatcher(executor), MemoryBudget(None, share, cache))
 
     def _gamma(self, X: Matrix, weights: np.ndarray) -> float:
         if not isinstance(self.gamma, str):
@@ -99,12 +92,12 @@ class Machines(BaseEstimator):
         variance = np.average(squares, weights=weights)
         return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
-    def _settled(self, problem: Problem) -> dict[str, float]:
-        """The parameters that a search can vary, as numbers."""
-        given = self.get_params() | {"gamma": self._gamma(problem.X, np.ones(len(problem.y)))}
-        if given.get("nu") == "auto":
-            given["nu"] = 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
-        names = (*MODELS[self._model].parameters, "gamma", "degree", "coef0")
+    def _parameter_values(
+        self, problem: Problem, X: Matrix, weights: np.ndarray
+    ) -> dict[str, float]:
+        """The parameters that a search can vary, as numbers. X and `weights` are the user's."""
+        given = self.get_params() | {"gamma": self._gamma(X, weights)}
+        names = (*self._family.parameters, "gamma", "degree", "coef0")
         return {name: given.get(name, 1.0) for name in names}
 
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,14 +106,10 @@ class Machines(BaseEstimator):
 
     def _training_data(self, X: Any, y: Any, **checks: Any) -> Any:
         """X and y as validate_data returns them, with X in the form that the solvers want."""
-        self._validate_params()
+        check_parameters(self, self._constraints)
         valid = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr", **checks)
         X, *rest = valid if isinstance(valid, tuple) else [valid]
-        if self.kernel == "precomputed":
-            if self._model in FIXED_MODELS:
-                raise InputError(
-                    "a fixed-size model forms its own kernel, so none can be precomputed"
-                )
+        if self._precomputed:
             check_kernel_matrix(X := as_dense(X))
         return (in_best_form(X), *rest) if rest else in_best_form(X)
 
@@ -129,61 +118,81 @@ class Machines(BaseEstimator):
         X, y = self._training_data(X, y)
         return self._fit(X, y, sample_weight)
 
-    def _fit(self, X: Matrix, y: np.ndarray, sample_weight: Any) -> Self:
-        given = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-        if not given.any():
-            raise InputError("sample_weight must hold at least one non-zero weight")
-        kept, spec = np.flatnonzero(given), self._spec()
+    def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each kind, and every row's place among those.
+
+        Repeated rows become one weighted row, in sorted order, so that weights and repeats give
+        the same model and not just one within the solver's tolerance.
+        """
+        if issparse(X) or self._precomputed:
+            return np.arange(len(y)), np.arange(len(y))
+        return np.unique(np.column_stack([y, X]), axis=0, return_index=True, return_inverse=True)[
+            1:
+        ]
+
+    def _fit(self, X: Matrix, y: np.ndarray, sample_weight: Any = None) -> Self:
+        calibrate = getattr(self, "probability", False)
+        return self._adopt(self._model(X, y, sample_weight, calibrate))
+
+    def _model(
+        self,
+        X: Matrix,
+        y: np.ndarray,
+        sample_weight: Any = None,
+        calibrate: bool = False,
+        executor: Executor | None = None,
+    ) -> Model:
+        """From checked data. `TuneCV` refits through here too, on its own executor."""
 
         def among(X: Matrix, rows: np.ndarray) -> Matrix:
-            return X[np.ix_(rows, rows)] if spec.precomputed else X[rows]
+            return X[np.ix_(rows, rows)] if self._precomputed else X[rows]
 
+        kept = np.flatnonzero(given := _row_weights(sample_weight, X.shape[0]))
         X, given = among(X, kept), given[kept]
         y, weights = self._encode(y[kept], given)
-
-        # Repeated rows become one weighted row, so that weights and repeats give the same model
-        # and not just one within the solver's tolerance.
-        first = merged = np.arange(len(y))
-        if not issparse(X) and not spec.precomputed:
-            _, first, merged = np.unique(
-                np.column_stack([y, X]), axis=0, return_index=True, return_inverse=True
-            )
-        totals, roles = np.bincount(merged, weights), None
-        if getattr(self, "probability", False):
+        (first, merged), roles = self._repeats(X, y), None
+        if calibrate:
             roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self.random_state)
-        problem = Problem(spec, arrange(spec, among(X, first), y[first], totals, roles))
-        model = self._solve(problem, gamma=self._gamma(X, given))
-        if self._model in FIXED_MODELS:
-            return self._adopt(replace(model, rows=kept[first[model.rows]]))
+        totals = np.bincount(merged, weights)
+        problem = self._problem(among(X, first), y[first], totals, roles)
+        model = self._solve(problem, self._parameter_values(problem, X, given), executor)
+        model = self._unmerged(model, first, merged, y, weights / totals[merged])
+        return replace(model, rows=kept[model.rows])
 
-        # Each repeat gets back its share of the coefficients.
+    def _solve(
+        self, problem: Problem, values: dict[str, float], executor: Executor | None
+    ) -> Model:
+        """The model, calibrated if the problem has folds."""
+        if executor is None:
+            with SerialExecutor(self._family.threaded_blas) as serial:
+                try:
+                    return self._solve(problem, values, serial)
+                except RunError as error:  # No worker stands between the caller and the cause.
+                    raise error.__cause__ or error from None
+        self._family.check_values(problem, {name: (value,) for name, value in values.items()})
+        coordinator = self._coordinator(problem, executor)
+        model = coordinator.fit(point := (("kernel", self.kernel), *values.items()))
+        return coordinator.calibrated(model, point) if len(problem.roles) else model
+
+    def _unmerged(
+        self, model: Model, first: np.ndarray, merged: np.ndarray, y: np.ndarray, shares: np.ndarray
+    ) -> Model:
+        """The model on the rows before `_repeats`: each gets its share of the coefficients."""
         vector = np.full(len(first), -1)
         vector[model.rows] = np.arange(len(model.rows))
-        classes = y if problem.classes else np.zeros(len(y), int)
+        classes = y if self._family.classifies else np.zeros(len(y), int)
         rows = np.flatnonzero(vector[merged] >= 0)
         rows = rows[np.argsort(classes[rows], kind="stable")]
-        places = vector[merged[rows]]
-        coef = model.coef[:, places] * (weights / totals[merged])[rows]
-        counts = np.bincount(classes[rows], minlength=len(model.counts))
-        return self._adopt(
-            replace(model, vectors=model.vectors[places], rows=kept[rows], counts=counts, coef=coef)
+        places, counts = (
+            vector[merged[rows]],
+            np.bincount(classes[rows], minlength=len(model.counts)),
         )
-
-    def _solve(self, problem: Problem, **given: float) -> Model:
-        """The model, calibrated if the problem has folds."""
-        need_of(problem).check(memory_limit())
-        values = self._settled(problem) | given
-        check_nu(problem, values.get("nu", 0))
-        setting, C = setting_of([("kernel", self.kernel), *values.items()])
-        task = Task(setting, (C,), (), range(len(problem.machines)), 0.0)
-        model = assemble(problem, setting, _total(problem, [task]))
-        if not len(problem.roles):
-            return model
-        groups = held_out.plan_outputs(problem, setting, C)
-        held = held_out.gather(problem, [(tasks[0], _total(problem, tasks)) for tasks in groups])
-        return replace(model, sigmoids=fit_sigmoids(problem, held))
+        coef = model.coef[:, places] * shares[rows]
+        return replace(model, vectors=model.vectors[places], rows=rows, counts=counts, coef=coef)
 
     def _adopt(self, model: Model) -> Self:
+        for message in self._family.warnings(model):
+            warnings.warn(message, stacklevel=4)
         if not model.converged:
             warnings.warn(
                 "The solver did not converge. Scale the data, lower C, or raise nu or max_iter.",
@@ -207,7 +216,7 @@ class Machines(BaseEstimator):
     def coef_(self) -> np.ndarray:
         """The weight of each feature in each machine, for the linear kernel."""
         check_is_fitted(self, "support_")
-        if self._fitted.kernel.name != "linear":
+        if not self._fitted.kernel.linear:
             raise AttributeError("coef_ exists only for the linear kernel")
         return self._sign * prediction.linear_weights(self._fitted)
 
@@ -241,12 +250,8 @@ class Classifier(ClassifierMixin, Machines):
     def decision_function(self, X: Any) -> np.ndarray:
         """(rows,) for two classes, else (rows, classes) or, with shape "ovo", (rows, pairs)."""
         X = self._inputs(X)
-        values = prediction.outputs(self._fitted, X)
-        if len(self.classes_) == 2:
-            return -values[:, 0]
-        if self._fitted.scheme == "ova" or self.decision_function_shape == "ovo":
-            return values
-        return prediction.standings(values, prediction.pair_signs(len(self.classes_)))
+        by_pair = getattr(self, "decision_function_shape", "ovr") == "ovo"
+        return prediction.decision_values(self._fitted, X, by_pair)
 
 
 class Regressor(RegressorMixin, Machines):

@@ -8,31 +8,36 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsvm.cluster.resources import memory_limit
+from hpsvm.data.checks import check_classes
 from hpsvm.errors import InputError
-from hpsvm.estimators.base import POSITIVE, Machines
-from hpsvm.fitted import Kernel, Model
+from hpsvm.estimators.constraints import (
+    CONSTRAINTS,
+    DEFINITE_KERNELS,
+    POSITIVE,
+)
+from hpsvm.estimators.sklearn_private import Constraints, Interval, StrOptions, check_parameters
+from hpsvm.fitted import Model
+from hpsvm.kernels import KERNELS, Kernel
+from hpsvm.kernels.rbf import RBF
 from hpsvm.models import prediction
-from hpsvm.models.error_bars import Posterior
-from hpsvm.models.limits import check_classes, posterior_need
+from hpsvm.models.error_bars import Posterior, posterior_need
 from hpsvm.solvers import least_squares
 from hpsvm.solvers.evidence import Spectrum, per_input_cost
-from hpsvm.solvers.kernels import gram
 
 _OCTAVES = np.arange(-10.0, 15.0, 1.5)  # Of gamma, about one over the data's total variance.
 _WORST = 1e12
 
 
-class _Bayesian(BaseEstimator):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Machines._parameter_constraints,
+class Bayesian(BaseEstimator):
+    _constraints: ClassVar[Constraints] = {
+        **CONSTRAINTS,
         "C": [POSITIVE, StrOptions({"evidence"})],
         "gamma": [POSITIVE, StrOptions({"evidence", "per_input"})],
-        "kernel": [StrOptions({"rbf", "linear", "poly"})],
+        "kernel": [StrOptions(DEFINITE_KERNELS)],
         "prior": [Interval(Real, 0, 1, closed="neither")],
     }
 
@@ -47,12 +52,12 @@ class _Bayesian(BaseEstimator):
 
         @cache
         def costs(octave: float) -> tuple[float, float]:
-            spectrum = Spectrum.of(gram(replace(kernel, gamma=unit * 2**octave), X, X), y)
-            C, settled = self._level2(spectrum)
-            third = min(spectrum.level3(C), _WORST) if settled else _WORST
+            spectrum = Spectrum.of(replace(kernel, gamma=unit * 2**octave).gram(X, X), y)
+            C, interior = self._level2(spectrum)
+            third = min(spectrum.level3(C), _WORST) if interior else _WORST
             return spectrum.level2(C).cost + np.log(C), third
 
-        start = min(_OCTAVES if kernel.name == "rbf" else _OCTAVES[:10], key=costs)
+        start = min(_OCTAVES if kernel.radial else _OCTAVES[:10], key=costs)
         which, bounds = int(costs(start)[1] < _WORST), (start - 1.5, start + 1.5)
         near = minimize_scalar(lambda at: costs(at)[which], bounds=bounds, options={"xatol": 0.01})
         return float(unit * 2 ** min(start, near.x, key=lambda at: costs(at)[which]))
@@ -66,7 +71,7 @@ class _Bayesian(BaseEstimator):
         variances, found = np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 1.0), []
         for gammas in (gamma * variances.mean() / variances, 1 / (X.shape[1] * variances)):
             scaled = X * np.sqrt(gammas)
-            C = self._level2(Spectrum.of(gram(Kernel(), scaled, scaled), y))[0]
+            C = self._level2(Spectrum.of(RBF().gram(scaled, scaled), y))[0]
             limits = (-10.0, 18.0) if self.C == "evidence" else (np.log(C), np.log(C))
             bounds = [limits, *((each - 20, each + 10) for each in np.log(gammas))]
             start = np.r_[np.clip(np.log(C), *limits), np.log(gammas)]
@@ -76,13 +81,13 @@ class _Bayesian(BaseEstimator):
 
     def _fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         posterior_need(len(y)).check(memory_limit())
-        kernel = Kernel(self.kernel, 1.0, int(self.degree), float(self.coef0))
+        kernel = KERNELS[self.kernel](1.0, int(self.degree), float(self.coef0))
         self._stretch = np.ones(X.shape[1])
-        if self.gamma == "per_input" and self.kernel != "rbf":
+        if self.gamma == "per_input" and not isinstance(kernel, RBF):
             raise InputError(f"one width per input needs the rbf kernel, not {self.kernel}")
         # A repeated row would be taken as proof that there is no noise.
         once = np.sort(np.unique(np.column_stack([X, y]), axis=0, return_index=True)[1])
-        if self.kernel != "linear":
+        if "gamma" in kernel.parameters:
             gamma = (
                 self._level3(X[once], y[once], kernel)
                 if isinstance(self.gamma, str)
@@ -95,10 +100,12 @@ class _Bayesian(BaseEstimator):
             self.C_, self.gamma_ = self._per_input(X[once], y[once], kernel.gamma)
             self.relevance_ = self.gamma_ * X.var(axis=0)
             self.ranking_ = 1 + np.argsort(np.argsort(-self.relevance_, kind="stable"))
-            kernel, self._stretch = Kernel("rbf", 1.0), np.sqrt(self.gamma_)
-        self._origin = X.mean(axis=0) * (self.kernel != "poly")  # It changes only the rounding.
+            kernel, self._stretch = RBF(1.0), np.sqrt(self.gamma_)
+        self._origin = X.mean(axis=0) * (
+            kernel.radial or kernel.linear
+        )  # It changes only the rounding.
         vectors, N = (X - self._origin) * self._stretch, len(y)
-        spectrum = Spectrum.of(K := gram(kernel, vectors, vectors), y)
+        spectrum = Spectrum.of(K := kernel.gram(vectors, vectors), y)
         distinct = spectrum if len(once) == N else Spectrum.of(K[np.ix_(once, once)], y[once])
         self.C_ = C = self.C_ or self._level2(distinct)[0]
         self.level1_, self.level2_, self.level3_ = (
@@ -120,7 +127,7 @@ class _Bayesian(BaseEstimator):
         return X, prediction.predict(self._posterior.model, X)
 
 
-class BayesianLSSVR(RegressorMixin, _Bayesian):
+class BayesianLSSVR(RegressorMixin, Bayesian):
     """`LSSVR` with error bars. "evidence" finds C at level 2, and gamma at level 3.
 
     gamma="per_input" gives each input an RBF width of its own; `relevance_` is then each one's
@@ -139,7 +146,7 @@ class BayesianLSSVR(RegressorMixin, _Bayesian):
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._validate_params()
+        check_parameters(self, self._constraints)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         return self._fit(X, np.asarray(y, np.float64))
 
@@ -149,7 +156,7 @@ class BayesianLSSVR(RegressorMixin, _Bayesian):
         return (outputs, self._posterior.deviation(X)) if return_std else outputs
 
 
-class BayesianLSSVC(ClassifierMixin, _Bayesian):
+class BayesianLSSVC(ClassifierMixin, Bayesian):
     """`BayesianLSSVR` on two classes, with their posterior. `prior` is that of the second class."""
 
     def __init__(
@@ -171,7 +178,7 @@ class BayesianLSSVC(ClassifierMixin, _Bayesian):
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._validate_params()
+        check_parameters(self, self._constraints)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         if type_of_target(y) != "binary":

@@ -5,14 +5,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import check_scalar
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsvm.errors import InputError
 from hpsvm.estimators.base import Machines
-from hpsvm.fitted import KERNEL_PARAMETERS, Model
-from hpsvm.models.forecast_family import check_lag, forecast
-from hpsvm.models.problem import Problem, arrange
+from hpsvm.estimators.constraints import (
+    COMPUTED_KERNELS,
+    CONSTRAINTS,
+)
+from hpsvm.estimators.sklearn_private import Constraints, StrOptions, check_parameters
+from hpsvm.families import FAMILIES
+from hpsvm.fitted import Model
+from hpsvm.matrix import Matrix
+from hpsvm.models.forecasts import forecast
+from hpsvm.problem import Problem
 from hpsvm.solvers.series import default_lag, windows
 
 
@@ -22,10 +28,10 @@ class Forecaster(Machines):
     lag="auto" follows the autocorrelation. `horizon` is how many steps ahead `TuneCV` scores.
     """
 
-    _model = "forecast"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Machines._parameter_constraints,
-        "kernel": [StrOptions(set(KERNEL_PARAMETERS) - {"precomputed"})],
+    _family = FAMILIES["forecast"]
+    _constraints: ClassVar[Constraints] = {
+        **CONSTRAINTS,
+        "kernel": [StrOptions(COMPUTED_KERNELS)],
     }
 
     def __init__(
@@ -53,25 +59,25 @@ class Forecaster(Machines):
         return np.asarray(validate_data(self, X, dtype=np.float64, **checks))
 
     def _training_data(self, X: Any, y: Any, **checks: Any) -> Any:
-        self._validate_params()
+        check_parameters(self, self._constraints)
         self._flat = np.asarray(X).ndim == 1
         series = self._series(X, ensure_min_samples=3)
         return series, np.zeros(len(series))
 
-    def _settled(self, problem: Problem) -> dict[str, float]:
+    def _parameter_values(
+        self, problem: Problem, X: Matrix, weights: np.ndarray
+    ) -> dict[str, float]:
         lag = default_lag(problem.X) if self.lag == "auto" else int(self.lag)
         inputs = windows(problem.X, min(lag, len(problem.y)))
-        return super()._settled(problem) | {
-            "lag": lag,
-            "gamma": self._gamma(inputs, np.ones(len(inputs))),
-        }
+        return super()._parameter_values(problem, inputs, np.ones(len(inputs))) | {"lag": lag}
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """X is (times,) or (times, series), oldest first and evenly spaced."""
-        (series, y), spec = self._training_data(X, y), self._spec()
-        problem = Problem(spec, arrange(spec, series, y, np.ones(len(y))))
-        check_lag(problem, int(self._settled(problem)["lag"]))
-        return self._adopt(self._solve(problem))
+        return self._fit(*self._training_data(X, y))
+
+    def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Times keep their order."""
+        return np.arange(len(y)), np.arange(len(y))
 
     def _adopt(self, model: Model) -> Self:
         self.lag_ = int(model.rows[0])

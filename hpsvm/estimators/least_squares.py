@@ -1,21 +1,22 @@
 """The exact LS-SVMs."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.estimators.base import Classifier, Regressor
+from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model
-from hpsvm.models.problem import Problem, arrange
+from hpsvm.matrix import Matrix
+from hpsvm.problem import Problem
 from hpsvm.solvers import robust
 
 
 class LSSVC(Classifier):
     """The least-squares classifier: `LSSVR` on targets of ±1, one-vs-one or one-vs-all."""
 
-    _model = "lssvc"
+    _family = FAMILIES["lssvc"]
 
     def __init__(
         self,
@@ -43,7 +44,7 @@ class LSSVR(Regressor):
     LS-SVMlab's `gam` is C, and its `sig2` is 1/(2·gamma).
     """
 
-    _model = "lssvr"
+    _family = FAMILIES["lssvr"]
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class RobustLSSVR(Regressor):
     in standard deviations of the noise. Rows with small `weights_` were taken for outliers.
     """
 
-    _model = "robust-lssvr"
+    _family = FAMILIES["robust-lssvr"]
 
     def __init__(
         self,
@@ -80,19 +81,22 @@ class RobustLSSVR(Regressor):
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
         self.weighting, self.delta = weighting, delta
 
-    def _settled(self, problem: Problem) -> dict[str, float]:
+    def _parameter_values(
+        self, problem: Problem, X: Matrix, weights: np.ndarray
+    ) -> dict[str, float]:
         if self.delta and self.weighting not in robust.DELTAS:
             raise InputError(f"delta does not apply to {self.weighting} weights")
         delta = self.delta or robust.DELTAS.get(self.weighting, 0.0)
-        return super()._settled(problem) | {"delta": delta}
+        return super()._parameter_values(problem, X, weights) | {"delta": delta}
 
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """It finds the rows' weights itself."""
-        (X, y), spec = self._training_data(X, y), self._spec()
-        return self._adopt(self._solve(Problem(spec, arrange(spec, X, y, np.ones(len(y))))))
+        return self._fit(*self._training_data(X, y))
+
+    def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row keeps a weight of its own."""
+        return np.arange(len(y)), np.arange(len(y))
 
     def _adopt(self, model: Model) -> Self:
         self.weights_ = model.weights
-        for doubt in robust.doubts(model.weights):
-            warnings.warn(doubt, stacklevel=3)
         return super()._adopt(model)

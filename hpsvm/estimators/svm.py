@@ -4,10 +4,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
-from sklearn.utils._param_validation import StrOptions
 
 from hpsvm.estimators.base import Classifier, Machines, Regressor
+from hpsvm.estimators.constraints import (
+    CONSTRAINTS,
+)
+from hpsvm.estimators.sklearn_private import Constraints, StrOptions
+from hpsvm.families import FAMILIES
+from hpsvm.families.smo.nu_forms import largest_nu
+from hpsvm.matrix import Matrix
 from hpsvm.models import prediction
+from hpsvm.problem import Problem
 
 
 class SVC(Classifier):
@@ -19,7 +26,7 @@ class SVC(Classifier):
     `predict` gives its argmax.
     """
 
-    _model = "svc"
+    _family = FAMILIES["svc"]
 
     def __init__(
         self,
@@ -48,7 +55,7 @@ class SVC(Classifier):
 class SVR(Regressor):
     """ε-support vector regression. Parameters mean what they do in scikit-learn's SVR."""
 
-    _model = "svr"
+    _family = FAMILIES["svr"]
 
     def __init__(
         self,
@@ -75,10 +82,10 @@ class NuSVC(Classifier):
     As in LIBSVM, there are no class weights.
     """
 
-    _model = "nusvc"
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Machines._parameter_constraints,
-        "nu": [*Machines._parameter_constraints["nu"], StrOptions({"auto"})],
+    _family = FAMILIES["nusvc"]
+    _constraints: ClassVar[Constraints] = {
+        **CONSTRAINTS,
+        "nu": [*CONSTRAINTS["nu"], StrOptions({"auto"})],
     }
 
     def __init__(
@@ -103,11 +110,19 @@ class NuSVC(Classifier):
         self.decision_function_shape = decision_function_shape
         self.probability, self.random_state = probability, random_state
 
+    def _parameter_values(
+        self, problem: Problem, X: Matrix, weights: np.ndarray
+    ) -> dict[str, float]:
+        values = super()._parameter_values(problem, X, weights)
+        if self.nu == "auto":
+            values["nu"] = 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
+        return values
+
 
 class NuSVR(Regressor):
     """As `SVR`, with `nu` for epsilon: at most that share of the rows lie outside the tube."""
 
-    _model = "nusvr"
+    _family = FAMILIES["nusvr"]
 
     def __init__(
         self,
@@ -129,7 +144,7 @@ class NuSVR(Regressor):
 class OneClassSVM(OutlierMixin, Machines):
     """A boundary that leaves at most the share `nu` of the rows outside, where it predicts −1."""
 
-    _model = "one_class"
+    _family = FAMILIES["one_class"]
 
     def __init__(
         self,

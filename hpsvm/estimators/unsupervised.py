@@ -14,25 +14,30 @@ from sklearn.base import (
 )
 from sklearn.metrics import euclidean_distances
 from sklearn.utils import gen_batches
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hpsvm.cluster.resources import memory_limit
 from hpsvm.errors import InputError
-from hpsvm.estimators.base import COUNT, POSITIVE, Machines
-from hpsvm.fitted import Kernel
-from hpsvm.models.limits import Need
-from hpsvm.solvers.kernels import gram
+from hpsvm.estimators.constraints import (
+    CONSTRAINTS,
+    COUNT,
+    DEFINITE_KERNELS,
+    POSITIVE,
+)
+from hpsvm.estimators.sklearn_private import Constraints, StrOptions, check_parameters
+from hpsvm.kernels import KERNELS
+from hpsvm.kernels.rbf import RBF
+from hpsvm.needs import MemoryNeed
 
 _ROWS_AT_A_TIME = 1024
 _PRE_IMAGE_STEPS, _NEIGHBOUR = 500, 7
 
 
 def _training_rows(estimator: Any, X: Any) -> np.ndarray:
-    estimator._validate_params()
+    check_parameters(estimator, estimator._constraints)
     X = validate_data(estimator, X, dtype=np.float64, copy=True, ensure_min_samples=2)
     purpose = f"{type(estimator).__name__} on {len(X):,} rows"
-    Need(8 * 5 * len(X) ** 2, purpose, "fit it on a sample of them").check(memory_limit())
+    MemoryNeed(8 * 5 * len(X) ** 2, purpose, "fit it on a sample of them").check(memory_limit())
     return np.asarray(X)
 
 
@@ -48,9 +53,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     `eigenvalues_` are those of the centred kernel matrix, not divided by the number of rows.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **Machines._parameter_constraints,
-        "kernel": [StrOptions({"rbf", "linear", "poly"})],
+    _constraints: ClassVar[Constraints] = {
+        **CONSTRAINTS,
+        "kernel": [StrOptions(DEFINITE_KERNELS)],
         "gamma": [POSITIVE, StrOptions({"scale"})],
         "n_components": [COUNT, None],
     }
@@ -70,17 +75,17 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def fit(self, X: Any, y: Any = None) -> Self:
         self.X_fit_ = X = _training_rows(self, X)
         self.gamma_ = 1 / (X.shape[1] * X.var() or 1) if self.gamma == "scale" else self.gamma
-        self._kernel = Kernel(self.kernel, float(self.gamma_), int(self.degree), float(self.coef0))
+        self._kernel = KERNELS[self.kernel](float(self.gamma_), int(self.degree), float(self.coef0))
         inner = decomposition.KernelPCA(self.n_components, kernel="precomputed", random_state=0)
         self._inner = inner.set_output(transform="default").fit(self._gram(X))
         self.eigenvalues_, self.eigenvectors_ = inner.eigenvalues_, inner.eigenvectors_
-        self._n_features_out = len(self.eigenvalues_)
+        self._n_features_out = len(self.eigenvalues_)  # The mixin's documented hook.
         return self
 
     def _gram(self, X: np.ndarray) -> np.ndarray:
         """Against the training rows. A linear kernel keeps its digits about their mean."""
-        origin = self.X_fit_.mean(axis=0) * (self.kernel == "linear")
-        return gram(self._kernel, X - origin, self.X_fit_ - origin)
+        origin = self.X_fit_.mean(axis=0) * self._kernel.linear
+        return self._kernel.gram(X - origin, self.X_fit_ - origin)
 
     def _scores(self, X: np.ndarray) -> np.ndarray:
         return np.asarray(self._inner.transform(self._gram(X)))
@@ -93,16 +98,16 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         roots = np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, np.inf))
         w, rows = (scores / roots) @ self.eigenvectors_.T, self.X_fit_
         w += (1 - w.sum(axis=1, keepdims=True)) / len(rows)
-        if self.kernel == "linear":
+        if self._kernel.linear:
             return np.asarray(w @ rows)
-        if self.kernel != "rbf":
+        if not isinstance(self._kernel, RBF):
             raise InputError(f"pre-images need the rbf or the linear kernel, not {self.kernel}")
         # The iteration climbs Σ w·k(z, row). It needs a start where that is positive, and the
         # best training row always is one.
-        best = rows[(w @ gram(self._kernel, rows, rows)).argmax(axis=1)]
-        z, terms = best, w * gram(self._kernel, best, rows)
+        best = rows[(w @ self._kernel.gram(rows, rows)).argmax(axis=1)]
+        z, terms = best, w * self._kernel.gram(best, rows)
         if starts is not None:
-            from_starts = w * gram(self._kernel, starts, rows)
+            from_starts = w * self._kernel.gram(starts, rows)
             usable = from_starts.sum(axis=1, keepdims=True) > 1e-8
             z, terms = np.where(usable, starts, z), np.where(usable, from_starts, terms)
         reach = np.ones((len(z), 1))
@@ -111,7 +116,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             step = reach * (terms @ rows / heights - z)
             if self.gamma_ * (step**2).sum(axis=1).max() < 1e-14:
                 break
-            trial = w * gram(self._kernel, z + step, rows)
+            trial = w * self._kernel.gram(z + step, rows)
             higher = trial.sum(axis=1, keepdims=True) >= heights  # Negative w can overshoot.
             z, terms = np.where(higher, z + step, z), np.where(higher, trial, terms)
             reach = np.where(higher, np.minimum(2 * reach, 1), reach / 2)
@@ -138,7 +143,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
     gamma="neighbours" is one over the median squared distance to a row's seventh neighbour.
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    _constraints: ClassVar[Constraints] = {
         "n_clusters": [COUNT],
         "gamma": [POSITIVE, StrOptions({"neighbours"})],
         "random_state": ["random_state"],
@@ -162,7 +167,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
                 self._distances(distinct, distinct),
             )
             self.gamma_ = 1 / (np.median(np.partition(distances, rank)[:, rank]) or 1)
-        K = gram(Kernel("rbf", float(self.gamma_)), X, X)
+        K = RBF(float(self.gamma_)).gram(X, X)
         roots, leading = np.sqrt(K.sum(axis=1)), (len(X) - self.n_clusters, len(X) - 1)
         values, vectors = linalg.eigh(K / roots / roots[:, None], subset_by_index=leading)
         self.eigenvalues_, self.embedding_ = values[::-1], (vectors / roots[:, None])[:, ::-1]

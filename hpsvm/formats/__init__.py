@@ -16,7 +16,7 @@ from hpsvm.formats import libsvm, tables
 from hpsvm.formats.arrays import holds_arrays, open_arrays
 from hpsvm.formats.encoding import Encoder
 from hpsvm.formats.headers import Hints
-from hpsvm.formats.selection import Wishes, later_rows, training_rows
+from hpsvm.formats.selection import ColumnChoice, later_rows, training_rows
 from hpsvm.formats.sheets import holds_sheet, read_sheet
 from hpsvm.formats.text import read_words, text_chunks
 from hpsvm.formats.variables import Variables
@@ -34,9 +34,9 @@ def _open(path: Path, hints: Hints) -> tuple[bool, Iterator[Any]]:
     return False, tables.from_text(path, chain([first], chunks), hints)
 
 
-def _refuse_columns(source: object, form: str, wishes: Wishes) -> None:
-    if wishes.named:
-        raise InputError(f"{source} is {form}, so it has no column {wishes.named[0]!r}")
+def _refuse_columns(source: object, form: str, choice: ColumnChoice) -> None:
+    if choice.named:
+        raise InputError(f"{source} is {form}, so it has no column {choice.named[0]!r}")
 
 
 def _sparse_rows(variables: Variables, matrix: Matrix) -> Matrix:
@@ -45,20 +45,20 @@ def _sparse_rows(variables: Variables, matrix: Matrix) -> Matrix:
     return X
 
 
-def _training_arrays(variables: Variables, wishes: Wishes, notice: Notice) -> Dataset:
-    if wishes.label in variables.arrays:
-        variables.labels_name, wishes = str(wishes.label), replace(wishes, label=None)
+def _training_arrays(variables: Variables, choice: ColumnChoice, notice: Notice) -> Dataset:
+    if choice.label in variables.arrays:
+        variables.labels_name, choice = str(choice.label), replace(choice, label=None)
     matrix, labels = variables.matrix(), None
-    if wishes.labelled and (wishes.label is None or variables.labels_name):
+    if choice.labelled and (choice.label is None or variables.labels_name):
         labels = variables.own_labels(matrix.shape[0], True, notice)
     if issparse(matrix) and suits_sparse(matrix.shape, matrix.nnz):
-        _refuse_columns(variables.source, "a sparse matrix", wishes)
+        _refuse_columns(variables.source, "a sparse matrix", choice)
         schema = Schema((), (), matrix.shape[1], "", -1, 1, sparse=True)
         X = _sparse_rows(variables, matrix)
         return Dataset(variables.source, X, labels, schema, form="a sparse matrix")
     tables.check_size(variables.source, *(*matrix.shape, 1)[:2])
-    wishes = replace(wishes, labelled=wishes.labelled and labels is None)
-    data = training_rows(tables.joined(variables.batches(matrix)), wishes, notice)
+    choice = replace(choice, labelled=choice.labelled and labels is None)
+    data = training_rows(tables.joined(variables.batches(matrix)), choice, notice)
     return data if labels is None else replace(data, labels=labels)
 
 
@@ -71,16 +71,16 @@ def with_labels(data: Dataset, path: Path) -> Dataset:
         return replace(data, labels=variables.labels(variables.name, data.X.shape[0]))
 
 
-def read_training_rows(path: Path, wishes: Wishes, notice: Notice) -> Dataset:
+def read_training_rows(path: Path, choice: ColumnChoice, notice: Notice) -> Dataset:
     """A table's text and gaps are not yet encoded."""
     if holds_arrays(path):
         with open_arrays(path) as arrays:
-            return _training_arrays(Variables(path, arrays), wishes, notice)
-    is_libsvm, content = _open(path, Hints([name for name in wishes.named if not name.isdecimal()]))
+            return _training_arrays(Variables(path, arrays), choice, notice)
+    is_libsvm, content = _open(path, Hints([name for name in choice.named if not name.isdecimal()]))
     if not is_libsvm:
-        return training_rows(tables.joined(content), wishes, notice)
-    _refuse_columns(path, "a LIBSVM file", wishes)
-    return libsvm.read(path, content, labelled=wishes.labelled)
+        return training_rows(tables.joined(content), choice, notice)
+    _refuse_columns(path, "a LIBSVM file", choice)
+    return libsvm.read(path, content, labelled=choice.labelled)
 
 
 def _sparse_like(variables: Variables, matrix: Matrix, schema: Schema) -> Dataset | None:

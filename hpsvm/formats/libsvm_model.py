@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from hpsvm import kernels
 from hpsvm.errors import InputError
-from hpsvm.fitted import KERNEL_PARAMETERS, Kernel, Model, Predictor, Scaling, Schema, Scheme
+from hpsvm.fitted import Model, Predictor, Scaling, Schema, Scheme
 from hpsvm.formats import libsvm
 from hpsvm.formats.text import read_text, writing
 from hpsvm.matrix import as_dense, as_sparse
@@ -57,7 +58,7 @@ def _spelled(values: Any) -> str:
 
 
 def _vector_lines(model: Model, first_index: int) -> Iterator[str]:
-    if model.kernel.name == "precomputed":
+    if model.kernel.precomputed:
         yield from (f"0:{row + 1}" for row in model.rows.tolist())
         return
     vectors = as_sparse(model.vectors)
@@ -70,9 +71,7 @@ def _vector_lines(model: Model, first_index: int) -> Iterator[str]:
 def write_model(path: Path, content: ModelFile) -> None:
     model, classes = content.model, content.schema.classes
     kernel = model.kernel
-    names: list[str] = [
-        name for name in ("degree", "gamma", "coef0") if name in KERNEL_PARAMETERS[kernel.name]
-    ]
+    names: list[str] = [name for name in ("degree", "gamma", "coef0") if name in kernel.parameters]
     header: dict[str, str] = {
         "svm_type": TYPES[content.kind],
         "kernel_type": KERNELS[kernel.name],
@@ -140,12 +139,15 @@ class _Header:
             raise self.damage(f"{key} is {_spelled(values)}")
         return values.astype(np.int64)
 
-    def kernel(self) -> Kernel:
+    def kernel(self) -> kernels.Kernel:
         name = self.choice("kernel_type", KERNELS)
         read = {
-            key: self.whole if key == "degree" else self.numbers for key in KERNEL_PARAMETERS[name]
+            key: self.whole if key == "degree" else self.numbers
+            for key in kernels.KERNELS[name].parameters
         }
-        return Kernel(name, **{key: function(key, 1).item() for key, function in read.items()})
+        return kernels.kernel_of(
+            name, {key: function(key, 1).item() for key, function in read.items()}
+        )
 
 
 def _finite(words: list[str], count: int) -> list[float] | None:
@@ -190,7 +192,7 @@ def read_model(path: Path) -> ModelFile:
     # One more row makes the indices count from 0, since a test file may have that index.
     data = libsvm.read(path, ["\n".join([*rows, "0 0:0"])], line=header.length + 1)
     vectors, serials = data.X[:total], np.arange(total)
-    if kernel.name == "precomputed":
+    if kernel.precomputed:
         vectors, serials = np.empty((total, 0)), as_dense(vectors[:, :1])[:, 0] - 1
         if ((serials % 1 != 0) | (serials < 0) | (serials > LARGEST_LABEL)).any():
             raise header.damage("each support vector must be 0:NUMBER, counting from 1")

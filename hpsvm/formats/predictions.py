@@ -21,7 +21,7 @@ def check_format(path: Path, choices: str) -> None:
         raise InputError(f"cannot write {path.suffix} files; use {choices}")
 
 
-def _typed(classes: Sequence[str]) -> np.ndarray:
+def typed_labels(classes: Sequence[str]) -> np.ndarray:
     """Labels as whole numbers if they all are, else as numbers, else as text."""
     if not all(map(is_number, classes)):
         return np.array(classes)
@@ -43,7 +43,7 @@ def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) ->
     texts = (spellings[value] if classes else repr(float(value)) for value in values.flat)
     with writing(path) as file:
         if suffix == ".npy":
-            np.save(file.buffer, _typed(classes)[values] if classes else values)
+            np.save(file.buffer, typed_labels(classes)[values] if classes else values)
         elif suffix == ".csv":
             csv.writer(file, lineterminator="\n").writerows(zip(chain(["prediction"], texts)))
         else:

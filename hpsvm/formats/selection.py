@@ -17,13 +17,13 @@ _CURE = "; correct it, or name the column with --drop or --categorical"
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """Columns by name or by position."""
+class ColumnChoice:
+    """What the user has said about a table's columns, each by name or by position."""
 
     label: str | None = None
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
-    aside: Sequence[str] = ()  # No features, but wanted.
+    aside: Sequence[str] = ()  # Columns that are read, but not as features: groups.
     labelled: bool = True  # If not, a `label` is the only column that is wanted.
     lenient: bool = False  # Whether a column that would be refused is only named.
 
@@ -107,8 +107,8 @@ def _review(table: Table, data: Dataset, notice: Notice) -> None:
         )
 
 
-def _kind(table: Table, k: int, wishes: Wishes, notice: Notice) -> str:
-    if not wishes.lenient:
+def _kind(table: Table, k: int, choice: ColumnChoice, notice: Notice) -> str:
+    if not choice.lenient:
         return columns.kind_of(table, k)
     try:
         if (kind := columns.kind_of(table, k)) == "number":
@@ -119,23 +119,23 @@ def _kind(table: Table, k: int, wishes: Wishes, notice: Notice) -> str:
     return kind
 
 
-def training_rows(table: Table, wishes: Wishes, notice: Notice) -> Dataset:
+def training_rows(table: Table, choice: ColumnChoice, notice: Notice) -> Dataset:
     table = table.only(table.filled)
     names, width = table.names, len(table.columns)
-    aside = {name: _find(table, name) for name in wishes.aside}
-    forced = {_find(table, name) for name in wishes.categorical}
-    unused = {_find(table, name) for name in wishes.drop} | set(aside.values())
+    aside = {name: _find(table, name) for name in choice.aside}
+    forced = {_find(table, name) for name in choice.categorical}
+    unused = {_find(table, name) for name in choice.drop} | set(aside.values())
     remarked = [
         k for k, name in enumerate(names) if not name and (table.columns[k] == "").mean() > 0.5
     ]
     unused |= {*remarked, *[0] * _is_indexed(table)}
     others, target = [k for k in range(width) if k not in unused], -1
-    if wishes.labelled:
-        target = max(others, default=0) if wishes.label is None else _find(table, wishes.label)
-    elif wishes.label is not None:
-        others = [_find(table, wishes.label)]
+    if choice.labelled:
+        target = max(others, default=0) if choice.label is None else _find(table, choice.label)
+    elif choice.label is not None:
+        others = [_find(table, choice.label)]
     kinds = {
-        k: "text" if k in forced else _kind(table, k, wishes, notice) for k in others if k != target
+        k: "text" if k in forced else _kind(table, k, choice, notice) for k in others if k != target
     }
     features = [k for k, kind in kinds.items() if kind in ("number", "text")]
     if not features:

@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from hpsvm.fitted import Kernel, Model
-from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.fitted import Model
+from hpsvm.matrix import Matrix
+from hpsvm.needs import MemoryNeed
 from hpsvm.solvers.evidence import Spectrum
-from hpsvm.solvers.kernels import gram, of_products
 
 _ROWS_AT_A_TIME = 1024
-
-
-def _diagonal(kernel: Kernel, X: Matrix) -> np.ndarray:
-    return np.ones(X.shape[0]) if kernel.name == "rbf" else of_products(kernel, squared_norms(X))
 
 
 class Posterior:
@@ -19,7 +15,7 @@ class Posterior:
 
     def __init__(self, model: Model, C: float) -> None:
         self.model, self.C = model, C
-        self.K = gram(model.kernel, model.vectors, model.vectors)
+        self.K = model.kernel.gram(model.vectors, model.vectors)
         self.outputs = self.K @ model.coef[0] + model.bias[0]
         self.spectrum = Spectrum.of(self.K, self.outputs + model.coef[0] / C)
         self.noise = 1 / self.spectrum.level1(C).zeta
@@ -29,7 +25,7 @@ class Posterior:
         kernel, parts = self.model.kernel, []
         for start in range(0, X.shape[0], _ROWS_AT_A_TIME):
             some = X[start : start + _ROWS_AT_A_TIME]
-            own, to_vectors = _diagonal(kernel, some), gram(kernel, some, self.model.vectors)
+            own, to_vectors = kernel.diagonal(some), kernel.gram(some, self.model.vectors)
             parts.append(
                 self.spectrum.variance(self.K, to_vectors, own, around / around.sum(), self.C)
             )
@@ -38,3 +34,9 @@ class Posterior:
     def deviation(self, X: Matrix) -> np.ndarray:
         N = len(self.K)
         return np.asarray(np.sqrt(self.variance(X, np.ones(N)) + self.noise / N))
+
+
+def posterior_need(rows: int) -> MemoryNeed:
+    return MemoryNeed(
+        8 * 8 * rows**2, f"Bayesian inference on {rows:,} rows", "use fewer training rows"
+    )

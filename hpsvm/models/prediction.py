@@ -8,10 +8,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.fitted import Model, Scaling
-from hpsvm.matrix import Matrix, as_dense, as_sparse, values_per_row
+from hpsvm.matrix import Matrix, as_dense, as_sparse, bytes_of, values_per_row
 from hpsvm.models import probability
-from hpsvm.solvers.kernels import gaussian, gram, left_factor, right_factor, sparse_gram
-from hpsvm.solvers.sparse import SparseRows
+from hpsvm.needs import MemoryNeed
 from hpsvm.validation.curves import LEVELS
 
 _BLOCK_ENTRIES = 1 << 18  # Kernel values at a time: two megabytes, which stay in cache.
@@ -48,24 +47,14 @@ def linear_weights(model: Model) -> np.ndarray:
 
 def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
     kernel = model.kernel
-    if kernel.name == "precomputed":
+    if kernel.precomputed:
         return lambda X: _combine(model, lambda own: X[:, model.rows[own]].T, len(X))
-    if issparse(model.vectors):
-        index = SparseRows(model.vectors)
-        return lambda X: _combine(model, sparse_gram(kernel, X, index).T.__getitem__, X.shape[0])
-    if kernel.name == "linear" or not len(model.vectors):
+    if kernel.linear and not issparse(model.vectors):
         weights = linear_weights(model)
         return lambda X: weights @ X.T
-    if kernel.name != "rbf":
-        return lambda X: _combine(model, lambda own: gram(kernel, model.vectors[own], X), len(X))
-    centre = model.vectors.mean(axis=0)
-    vectors = -kernel.gamma * right_factor(model.vectors, centre)
-
-    def evaluate(X: np.ndarray) -> np.ndarray:
-        rows = left_factor(X, centre).T
-        return _combine(model, lambda own: gaussian(vectors[own] @ rows), len(X))
-
-    return evaluate
+    starts = range(0, len(model.rows), _VECTORS)
+    parts = {start: kernel.against(model.vectors[start : start + _VECTORS]) for start in starts}
+    return lambda X: _combine(model, lambda own: parts[own.start](X), X.shape[0])
 
 
 def evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
@@ -119,10 +108,20 @@ def predict(model: Model, X: Matrix) -> np.ndarray:
     return np.concatenate(list(map(decider(model), _blocks(model, X))))
 
 
-def standings(values: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def graded_votes(values: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """One-vs-one votes, with a lead of less than ±1/3 that orders equal votes and no others."""
     lead = values @ signs
     return np.asarray(votes(values, signs) + lead / (3 * (abs(lead) + 1)))
+
+
+def decision_values(model: Model, X: Matrix, by_pair: bool = False) -> np.ndarray:
+    """As in scikit-learn: (rows,) for two classes, else (rows, classes) or (rows, pairs)."""
+    values = outputs(model, X)
+    if len(model.counts) == 2:
+        return -values[:, 0]
+    if model.scheme == "ova" or by_pair:
+        return values
+    return graded_votes(values, pair_signs(len(model.counts)))
 
 
 def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
@@ -134,7 +133,7 @@ def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
         elif model.scheme == "ova":
             shares = (1 + values / (1 + abs(values))) / 2
         else:
-            shares = (standings(values, signs) + 0.5) / signs.shape[1]
+            shares = (graded_votes(values, signs) + 0.5) / signs.shape[1]
         parts.append((decide(values), np.uint16(shares * (LEVELS - 1)), values[:, 0]))
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -167,7 +166,7 @@ def ready(model: Model, scaling: Scaling, X: Matrix) -> tuple[Model, Matrix]:
     Those were zero in every support vector, which is how LIBSVM counts them. A scaling cannot be
     fitted on them, so with one they are dropped, as svm-scale drops them.
     """
-    if model.kernel.name == "precomputed":
+    if model.kernel.precomputed:
         return model, X
     if scaling.columns is not None:
         return model, scaling.apply(as_sparse(X))
@@ -175,3 +174,8 @@ def ready(model: Model, scaling: Scaling, X: Matrix) -> tuple[Model, Matrix]:
     if X.shape[1] > width and scaling.method == "none":
         return replace(model, vectors=np.pad(model.vectors, ((0, 0), (0, X.shape[1] - width)))), X
     return model, scaling.apply(X[:, :width])
+
+
+def prediction_need(model: Model) -> MemoryNeed:
+    size = 5 * bytes_of(model.vectors) + model.coef.nbytes + 50_000_000
+    return MemoryNeed(size, f"a model of {len(model.rows):,} support vectors", "use more memory")

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hpsvm.models import MODELS
+from hpsvm.families import FAMILIES
+from hpsvm.job.job import Job
+from hpsvm.parameters import PARAMETERS
 from hpsvm.store.results import Snapshot
-from hpsvm.tuning.job import Job
 
 _BEST_TRIALS, _MANY_VECTORS = 10, 0.5
-_PARAMETERS = ("C", "nu", "gamma", "degree", "coef0", "epsilon", "delta", "lag")
 
 Table = list[list[str]]  # The first row is the header.
 
@@ -33,7 +33,7 @@ def warnings(run: Snapshot) -> Iterator[str]:
             "the model; --split blocks tests on new ground"
         )
     share = summary["best"].get("support_vectors", 0) / summary["data"]["rows"]
-    if share > _MANY_VECTORS and not MODELS[summary["model"]].least_squares:
+    if share > _MANY_VECTORS and FAMILIES[summary["model"]].few_vectors:
         yield (
             f"{share:.0%} of the training rows are support vectors: the model is slow to apply, "
             "and the data are noisy, few for their classes, or fitted too closely"
@@ -53,7 +53,7 @@ def best_trials(run: Snapshot) -> Table:
         return []
     rows = np.flatnonzero(trials["status"] == trials["status"][best])
     rows = rows[np.lexsort((run.sign * trials["score"][rows], rows != best))][:_BEST_TRIALS]
-    names = [n for n in _PARAMETERS if n in trials and not np.isnan(trials[n][rows]).all()]
+    names = [n for n in PARAMETERS if n in trials and not np.isnan(trials[n][rows]).all()]
     table = [["Kernel", *names, run.summary["metric"], "Standard deviation", "Each fold"]]
     for row in rows:
         table.append(

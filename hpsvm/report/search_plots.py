@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.colors import LogNorm, PowerNorm
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
+from hpsvm.parameters import PARAMETERS
 from hpsvm.report.style import ACCENT, FAINT, INK, Plot, panels, time_unit
 from hpsvm.store.results import Snapshot
 
-_AXES = ("C", "nu", "gamma", "epsilon", "lag", "delta", "degree", "coef0")
 _PLAIN = FuncFormatter(lambda value, _: f"{value:.4g}")
 
 
@@ -28,7 +28,7 @@ def _leaders(run: Snapshot, order: np.ndarray) -> np.ndarray:
 
 
 def _coordinate(name: str, values: np.ndarray) -> tuple[np.ndarray, str]:
-    if name in ("lag", "degree", "coef0") or (values <= 0).any():
+    if not PARAMETERS[name].logarithmic or (values <= 0).any():
         return values, name
     return np.log2(values).round(9), f"log2 {name}"
 
@@ -63,12 +63,12 @@ def _fill(axes: Any, x: np.ndarray, y: np.ndarray, scores: np.ndarray, run: Snap
 def _surface(run: Snapshot, kernel: bytes, best: int) -> Plot | None:
     trials, metric = run.trials, run.summary["metric"]
     own = trials["kernel"] == kernel
-    varied = [n for n in _AXES if n in trials and len(np.unique(trials[n][own])) > 1]
+    varied = [n for n in PARAMETERS if n in trials and len(np.unique(trials[n][own])) > 1]
     folds = np.ma.masked_invalid(trials["fold_scores"][own])
     scores = folds.mean(axis=1).filled(np.nan)  # Also of those with only some folds.
     if not varied or np.isnan(scores).all():
         return None
-    varied.sort(key=lambda name: name not in ("C", "gamma"))
+    varied.sort(key=lambda name: not PARAMETERS[name].span_key)
     figure, axes = panels(5.6, 4.2)
     x, x_label = _coordinate(varied[0], trials[varied[0]][own])
     y, y_label = _coordinate(varied[1], trials[varied[1]][own]) if varied[1:] else (scores, metric)

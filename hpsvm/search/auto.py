@@ -15,10 +15,10 @@ from hpsvm.search.protocol import Ask, Options, Outcome, Probe, Search
 
 Line = tuple[int, ...]  # Grid indices on the axes other than the path.
 Cell = tuple[Line, int]
-Wishes = Iterator[tuple[Cell, int]]  # Cells, and on how many folds.
+Requests = Iterator[tuple[Cell, int]]  # Cells, and on how many folds.
 
 _SCOUT_SHARE = 0.4
-_HOPELESS = 1.0  # Standard errors behind the leader, beyond which a scouted point is dropped.
+_DROP_BEYOND = 1.0  # Standard errors behind the leader, beyond which a scouted point is dropped.
 _CLEARLY = 2.5  # Standard errors behind it, beyond which no narrower kernel is tried.
 _FEW_ROWS = 500  # With fewer, scores are bumpy and trials cheap, so the search looks further.
 
@@ -61,7 +61,7 @@ class _Survey:
             self.first + ceil((self.headroom - drop) * self.octave), self.raised.get(line, 0)
         )
 
-    def window(self, line: Line, low: int, high: int) -> Wishes:
+    def window(self, line: Line, low: int, high: int) -> Requests:
         high = min(high, self.ceiling(line), self.length - 1)
         low = max(min(low, high - 1), 0)
         if not self.options.staged:  # The whole path costs no more than a part.
@@ -79,7 +79,7 @@ class _Survey:
                     shift = -way if axis.name == "gamma" else 0
                     yield (*line[:k], line[k] + way, *line[k + 1 :]), shift
 
-    def opening(self) -> Wishes:
+    def opening(self) -> Requests:
         for line, shift in [(self.centre, 0), *self.neighbours(self.centre)]:
             yield from self.window(line, self.first + shift - 2, self.first + shift + 2)
 
@@ -95,10 +95,10 @@ class _Survey:
             return sqrt(max(cost * (1 - cost), 1 / rows) / rows)
         return max(float(leader.costs.std()) / sqrt(len(leader.costs)), 0.1 * cost)
 
-    def advance(self, line: Line, leader: Outcome) -> Wishes:
+    def advance(self, line: Line, leader: Outcome) -> Requests:
         """Give a line's promising points the remaining folds, and grow its window."""
         places, scouted = self.lines[line], slice(self.scout)
-        limit = leader.costs[scouted].mean() + _HOPELESS * self.noise(leader)
+        limit = leader.costs[scouted].mean() + _DROP_BEYOND * self.noise(leader)
         for place, outcome in places.items():
             if not self.complete(outcome) and outcome.costs.mean() <= limit:
                 yield (line, place), self.options.folds
@@ -115,7 +115,7 @@ class _Survey:
             ):
                 yield from self.window(line, *sorted((end + way, end + 2 * way)))
 
-    def spread(self, line: Line, lead: Line, leader: Outcome) -> Wishes:
+    def spread(self, line: Line, lead: Line, leader: Outcome) -> Requests:
         finished = {p: o.rank for p, o in self.lines[line].items() if self.complete(o)}
         place = min(finished, key=finished.__getitem__, default=None)
         if place is None or finished[place][0] > leader.rank[0] + self.close * self.noise(leader):
@@ -126,24 +126,26 @@ class _Survey:
                     self.raised[other] = place + min(shift, 0)
                 yield from self.window(other, place + shift - 1, place + shift + 2)
 
-    def narrow(self, lead: Line, leader: Outcome) -> Wishes:
+    def narrow(self, lead: Line, leader: Outcome) -> Requests:
         """Try a narrower kernel, however far from the leader, until one is clearly worse.
 
         Kernels that are too wide for a pattern all score alike, so nothing else would lead to it.
         """
         noise = self.noise(leader)
-        clueless = leader.rank[0] + 3 * noise > self.options.constant_cost
+        uninformative = leader.rank[0] + 3 * noise > self.options.constant_cost
         for k in (k for k, axis in enumerate(self.others) if axis.name == "gamma"):
             line = max(
                 each for each in self.lines if each[:k] + each[k + 1 :] == lead[:k] + lead[k + 1 :]
             )
             cost = min(each.costs[: self.scout].mean() for each in self.lines[line].values())
-            promising = clueless or cost <= leader.costs[: self.scout].mean() + _CLEARLY * noise
+            promising = (
+                uninformative or cost <= leader.costs[: self.scout].mean() + _CLEARLY * noise
+            )
             if promising and line[k] + 1 < self.others[k].size:
                 narrower = (*line[:k], line[k] + 1, *line[k + 1 :])
                 yield from self.window(narrower, self.first - 2, self.first + 1)
 
-    def next_round(self) -> Wishes:
+    def next_round(self) -> Requests:
         lead, leader = self.leader()
         if leader.rank[0] == np.inf:  # Nothing worked. Try lower, and then finish what there is.
             for line, places in self.lines.items():
@@ -153,10 +155,10 @@ class _Survey:
             return
         if self.lines[lead].get(self.ceiling(lead)) is leader:
             self.raised[lead] = self.ceiling(lead) + 1
-        wishes: list[tuple[Cell, int]] = []
+        requests: list[tuple[Cell, int]] = []
         for line in self.lines:
-            wishes += [*self.advance(line, leader), *self.spread(line, lead, leader)]
-        yield from wishes or self.narrow(lead, leader)
+            requests += [*self.advance(line, leader), *self.spread(line, lead, leader)]
+        yield from requests or self.narrow(lead, leader)
 
 
 def auto(probe: Probe, options: Options, rng: np.random.Generator) -> Search:

@@ -6,7 +6,8 @@ from math import prod
 
 import numpy as np
 
-Value = float | str
+from hpsvm.parameters import Value
+
 Point = tuple[tuple[str, Value], ...]  # (name, value) pairs, sorted by name.
 
 _RESOLUTION = 256  # Coordinates are rounded to this many parts of a step, so that points recur.

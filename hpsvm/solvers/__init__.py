@@ -1,1 +1,1 @@
-"""Numerical cores: kernels, the SMO solver and the closed forms of the LS-SVM."""
+"""Numerical cores: the SMO solver and the closed forms of the LS-SVM."""

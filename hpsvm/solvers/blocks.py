@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsvm.fitted import Kernel
+from hpsvm.kernels import Kernel
 from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.forms import RBF, Form, form_of, of_distances, of_product
-from hpsvm.solvers.lanes import WIDTH, carve, load, padded, singles, store
+from hpsvm.solvers.forms import GAUSSIAN, RADIAL, Form, form_of, gaussian, value_of
+from hpsvm.solvers.lanes import WIDTH, aligned_matrix, load, padded, singles, store
 
 
 class Provider(NamedTuple):
@@ -21,8 +21,8 @@ class Provider(NamedTuple):
 
 def provider(kernel: Kernel, X: Matrix, distances: np.ndarray) -> Provider:
     norms = np.empty(0)
-    if kernel.name != "rbf":
-        norms = X.diagonal().copy() if kernel.name == "precomputed" else squared_norms(X)
+    if not kernel.radial:
+        norms = kernel.diagonal(X) if kernel.precomputed else squared_norms(X)
     return Provider(form_of(kernel, X), distances, norms)
 
 
@@ -48,13 +48,17 @@ def fill_part(
             store(block, top + a, left + len(columns), singles(0))
             for run in range(np.uint64(count)):
                 store(block, top + a, starts[run], load(distances, row, origins[run]))
-        if a and form.kind == RBF:
+        if a and form.kind == GAUSSIAN:
             for t in range(left, left + len(columns), WIDTH):
-                store(block, top + a - 1, t, of_distances(form, load(block, top + a - 1, t)))
+                store(block, top + a - 1, t, gaussian(form, load(block, top + a - 1, t)))
+        elif a and form.kind == RADIAL:
+            values = block[top + a - 1, left:]
+            for b in range(len(columns)):
+                values[b] = value_of(form, np.float64(values[b]))
         elif a:
             values, norm = block[top + a - 1, left:], norms[rows[a - 1]]
             for b in range(len(columns)):
-                values[b] = of_product(form, (norm + norms[columns[b]] - values[b]) / 2)
+                values[b] = value_of(form, (norm + norms[columns[b]] - values[b]) / 2)
 
 
 @compiled
@@ -62,14 +66,14 @@ def fill_block(
     source: Provider, rows: np.ndarray, columns: np.ndarray, buffer: np.ndarray
 ) -> np.ndarray:
     """The kernel block (rows, padded columns), stored in `buffer`: see `block_buffer`."""
-    block = carve(buffer, len(rows), padded(len(columns)))
+    block = aligned_matrix(buffer, len(rows), padded(len(columns)))
     fill_part(source, rows, columns, block, np.int64(0), np.int64(0))
     return block
 
 
 @compiled
 def block_buffer(rows: int, columns: int) -> np.ndarray:
-    """Room for a block of up to this shape, for its alignment and for the last run's excess."""
+    """Memory for a block of up to this shape, for its alignment and for the last run's excess."""
     return np.empty(rows * padded(columns) + 2 * WIDTH, np.float32)
 
 

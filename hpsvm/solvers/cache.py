@@ -10,7 +10,7 @@ import numpy as np
 
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import Form
-from hpsvm.solvers.lanes import WIDTH, carve
+from hpsvm.solvers.lanes import WIDTH, aligned_matrix
 from hpsvm.solvers.products import Columns, Points, add_rows, fill_rows
 from hpsvm.solvers.smo import RESIDUAL
 
@@ -41,7 +41,7 @@ class Batch(NamedTuple):
 def new_ring(size: int, widest: int) -> Ring:
     """A ring of `size` bytes, within what rows of up to `widest` columns need and can use."""
     capacity = max(size // (4 * WIDTH) * WIDTH, FEWEST_ROWS * widest)
-    values = carve(np.empty(capacity + WIDTH, np.float32), 1, capacity)
+    values = aligned_matrix(np.empty(capacity + WIDTH, np.float32), 1, capacity)
     return Ring(values, np.zeros(1, np.int64))
 
 

@@ -5,13 +5,18 @@ numba compiles a function anew for each literal argument, so callers write np.in
 
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from llvmlite import ir
+from numba import cfunc, njit, types
+from numba.extending import intrinsic
 
 # numba would reuse a function's code after a change in another file that it has inlined.
-_EDITION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_SOURCE_HASH = zlib.crc32(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
+)
 
 
 def _compiler(**options: Any) -> Callable[..., Any]:
@@ -19,7 +24,7 @@ def _compiler(**options: Any) -> Callable[..., Any]:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
     def decorate(function: Any) -> Any:
-        function.__qualname__ += f"_{_EDITION:08x}"  # It names the cache's files.
+        function.__qualname__ += f"_{_SOURCE_HASH:08x}"  # It names the cache's files.
         try:
             return njit(cache=True, **options)(function)
         except RuntimeError:  # Neither the installation nor the user's home is writable.
@@ -31,3 +36,27 @@ def _compiler(**options: Any) -> Callable[..., Any]:
 compiled = _compiler()
 # For sums that may be taken lane by lane. The order is still the same in every run.
 reordered = _compiler(fastmath={"reassoc"})
+
+_FORMULA = types.float64(types.float64, types.float64, types.int64, types.float64)
+
+
+@cache
+def _native(formula: Callable[..., Any]) -> Any:
+    try:
+        return cfunc(_FORMULA, cache=True, error_model="numpy")(formula)
+    except RuntimeError:
+        return cfunc(_FORMULA, error_model="numpy")(formula)
+
+
+def address_of(formula: Callable[..., Any]) -> int:
+    """Compile a kernel's formula for `call_formula`. The address holds in this process only."""
+    return int(_native(formula).address)
+
+
+@intrinsic
+def call_formula(_: Any, address: Any, s: Any, gamma: Any, degree: Any, coef0: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [each.type for each in args[1:]])
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return types.float64(types.int64, *_FORMULA.args), emit

@@ -2,7 +2,7 @@
 
 Each round optimises a working set, and then passes the change on to every row's residual, which
 is where the time goes. A machine of a few thousand rows is solved in one compiled call, and
-on its whole kernel once most rows promise to be support vectors. A larger one is steered from
+on its whole kernel once most rows promise to be support vectors. A larger one is driven from
 Python, which shrinks it and divides that pass among threads.
 """
 
@@ -10,20 +10,24 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from hpsvm.solvers.cache import Rows, apply, batch_size, reserve, uncached
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.path import Path, Solutions, new_solutions, record, widen
+from hpsvm.solvers.path import Path, Solutions, new_solutions, record, warm_start
 from hpsvm.solvers.products import columns_of
-from hpsvm.solvers.room import CAPACITY, Room, whole_kernel
 from hpsvm.solvers.smo import ALPHA, bias, movable, new_state, rates, solve
 from hpsvm.solvers.working_set import WorkingSet, improve, new_working_set
+from hpsvm.solvers.workspace import CAPACITY, Workspace, whole_kernel
 
-STEERED = 6000  # Columns.
+LARGEST_COMPILED = 6000  # Columns.
 _SHRINK_EVERY, _SHRINK_TO = 8, 0.6
-_EVIDENCE, _CROWDED = 100, 0.75  # Free multipliers so far, and the expected share of vectors.
+_FEWEST_FREE, _SUPPORT_SHARE = (
+    100,
+    0.75,
+)  # Free multipliers so far, and the expected share of vectors.
 _LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
 
 
@@ -34,22 +38,22 @@ def _budget(path: Path, width: int) -> int:
 
 
 @compiled
-def _crowded(state: np.ndarray, epsilon: float) -> bool:
+def _mostly_support(state: np.ndarray, epsilon: float) -> bool:
     """Whether most rows are support vectors, or lie within the margin of those found so far."""
     (level, free), within = bias(state, epsilon), 0
     for t in range(state.shape[1]):
         gain, loss = rates(state, t, epsilon)
         within += (state[ALPHA, t] != 0) | (gain > level) | (loss < level)
-    return free >= _EVIDENCE and within > _CROWDED * state.shape[1]
+    return free >= _FEWEST_FREE and within > _SUPPORT_SHARE * state.shape[1]
 
 
 @compiled
-def _settle(
+def _optimise(
     kernel: Rows, work: WorkingSet, state: np.ndarray, path: Path, may_leave: bool
 ) -> tuple[int, bool]:
     size, span = batch_size(kernel), (np.int64(0), len(kernel.columns.numbers))
     steps, budget = 0, _budget(path, state.shape[1])
-    while not (may_leave and _crowded(state, path.epsilon)):
+    while not (may_leave and _mostly_support(state, path.epsilon)):
         changed, factors, taken, gap = improve(
             kernel, work, state, path.epsilon, path.tol, budget - steps
         )
@@ -65,18 +69,18 @@ def _settle(
 
 @compiled
 def _compiled_path(
-    kernel: Rows, room: Room, y: np.ndarray, weights: np.ndarray, path: Path
+    kernel: Rows, workspace: Workspace, y: np.ndarray, weights: np.ndarray, path: Path
 ) -> Solutions:
-    state, work = new_state(len(y)), new_working_set(kernel, room)
+    state, work = new_state(len(y)), new_working_set(kernel, workspace)
     found = new_solutions(len(path.Cs), len(y))
-    fits, K = len(y) <= room.widest, np.empty((0, 0), np.float32)
+    fits, K = len(y) <= workspace.widest, np.empty((0, 0), np.float32)
     for c in range(len(path.Cs)):
-        if widen(state, y, weights, path, found, c):
+        if warm_start(state, y, weights, path, found, c):
             steps, converged = 0, False
             if not len(K):
-                steps, converged = _settle(kernel, work, state, path, fits)
+                steps, converged = _optimise(kernel, work, state, path, fits)
                 if not converged and fits:
-                    K = whole_kernel(kernel.form, kernel.points, kernel.columns, room)
+                    K = whole_kernel(kernel.form, kernel.points, kernel.columns, workspace)
             if len(K):
                 more, converged = solve(
                     K, state, path.epsilon, path.tol, path.max_iter, path.direct
@@ -87,12 +91,12 @@ def _compiled_path(
     return found
 
 
-class _Steering:
-    def __init__(self, room: Room, threads: Callable[[], int], epsilon: float) -> None:
-        self.room, self.epsilon, self.threads = room, epsilon, threads
+class _Decomposition:
+    def __init__(self, workspace: Workspace, threads: Callable[[], int], epsilon: float) -> None:
+        self.workspace, self.epsilon, self.threads = workspace, epsilon, threads
         self.pool = ThreadPoolExecutor(1024)  # It starts only as many as are used.
 
-    def pass_on(
+    def update_residual(
         self, kernel: Rows, changed: np.ndarray, factors: np.ndarray, state: np.ndarray
     ) -> None:
         size, tiles = batch_size(kernel), len(kernel.columns.numbers)
@@ -107,9 +111,11 @@ class _Steering:
             for helper in helpers:
                 helper.result()
 
-    def settle(self, kernel: Rows, state: np.ndarray, tol: float, budget: int) -> tuple[int, bool]:
+    def optimise(
+        self, kernel: Rows, state: np.ndarray, tol: float, budget: int
+    ) -> tuple[int, bool]:
         """Optimise `state` in place. Only a round on all its rows can declare convergence."""
-        steps, work = 0, new_working_set(kernel, self.room)
+        steps, work = 0, new_working_set(kernel, self.workspace)
         for number in count(1):
             changed, factors, taken, gap = improve(
                 kernel, work, state, self.epsilon, tol, budget - steps
@@ -117,13 +123,13 @@ class _Steering:
             if not taken:
                 break
             steps += taken
-            self.pass_on(kernel, changed, factors, state)
+            self.update_residual(kernel, changed, factors, state)
             if number % _SHRINK_EVERY == 0 and state.shape[1] > 2 * CAPACITY:
                 active = movable(state, self.epsilon)
                 if 0 < len(active) < _SHRINK_TO * state.shape[1]:
                     goal = max(tol, gap / 30)  # Rows left out on a rough answer soon matter again.
                     steps += self.shrunken(kernel, state, active, goal, budget - steps)
-                    work = new_working_set(kernel, self.room)
+                    work = new_working_set(kernel, self.workspace)
         return steps, gap < tol
 
     def shrunken(
@@ -134,51 +140,46 @@ class _Steering:
         part = new_state(len(columns.rows))
         part[:, : len(active)] = state[:, active]
         narrow = uncached(kernel.form, kernel.points, columns, kernel.ring)
-        steps = self.settle(narrow, part, tol, budget)[0]
+        steps = self.optimise(narrow, part, tol, budget)[0]
         factors = state[ALPHA, active] - part[ALPHA, : len(active)]
         state[ALPHA, active] = part[ALPHA, : len(active)]
-        self.pass_on(kernel, active[factors != 0], factors[factors != 0], state)
+        self.update_residual(kernel, active[factors != 0], factors[factors != 0], state)
         return steps
 
 
-class CachedKernel:
-    """The `Solver` of the ν forms, for a kernel that is computed a row at a time."""
+class CachedKernel(NamedTuple):
+    """The `Solver` for a kernel that is computed a row at a time.
 
-    def __init__(self, kernel: Rows, room: Room, path: Path, threads: Callable[[], int]) -> None:
-        self.kernel, self.path, self.steering = kernel, path, partial(_Steering, room, threads)
+    A column of weight 0 takes no part, so folds can share the cached rows. `threads` is asked
+    again and again how many may be used; the answer changes no result.
+    """
 
-    def settle(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
-        with (steering := self.steering(epsilon)).pool:
-            return steering.settle(self.kernel, state, tol, _budget(self.path, state.shape[1]))
+    kernel: Rows
+    workspace: Workspace
+    path: Path
+    threads: Callable[[], int]
+
+    def _decomposition(self, epsilon: float) -> _Decomposition:
+        return _Decomposition(self.workspace, self.threads, epsilon)
+
+    def optimise(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
+        budget = _budget(self.path, state.shape[1])
+        with (decomposition := self._decomposition(epsilon)).pool:
+            return decomposition.optimise(self.kernel, state, tol, budget)
 
     def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        with (steering := self.steering(0.0)).pool:
-            steering.pass_on(self.kernel, rows, state[ALPHA, rows] - values, state)
+        with (decomposition := self._decomposition(0.0)).pool:
+            decomposition.update_residual(self.kernel, rows, state[ALPHA, rows] - values, state)
         state[ALPHA, rows] = values
 
-
-def solve_large_path(
-    kernel: Rows,
-    room: Room,
-    y: np.ndarray,
-    weights: np.ndarray,
-    path: Path,
-    threads: Callable[[], int],
-) -> Solutions:
-    """As `solve_path`. A column of weight 0 takes no part, so folds can share the cached rows.
-
-    `threads` is asked again and again how many may be used. The answer changes no result.
-    """
-    if len(y) <= STEERED:
-        found: Solutions = _compiled_path(kernel, room, y, weights, path)
-        return found
-    state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y))
-    steering, budget = _Steering(room, threads, path.epsilon), _budget(path, len(y))
-    with steering.pool:
+    def solve_path(self, y: np.ndarray, weights: np.ndarray) -> Solutions:
+        path = self.path
+        if len(y) <= LARGEST_COMPILED:
+            found: Solutions = _compiled_path(self.kernel, self.workspace, y, weights, path)
+            return found
+        state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y))
         for c in range(len(path.Cs)):
-            if widen(state, y, weights, path, found, c):
-                found.steps[c], found.converged[c] = steering.settle(
-                    kernel, state, path.tol, budget
-                )
+            if warm_start(state, y, weights, path, found, c):
+                found.steps[c], found.converged[c] = self.optimise(state, path.epsilon, path.tol)
             record(state, y, path, found, c)
-    return found
+        return found

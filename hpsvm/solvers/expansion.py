@@ -8,14 +8,14 @@ That is quick, but too rough for a regression at a large C, whose score depends 
 import numpy as np
 
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.lanes import WIDTH, carve, doubles, load, singles, store
+from hpsvm.solvers.lanes import WIDTH, aligned_matrix, doubles, load, singles, store
 
 _ROWS_AT_A_TIME = 24  # Also few enough for the processor to fetch each of them ahead.
 
 
 @compiled
 def new_sums(solutions: int, width: int) -> np.ndarray:
-    return carve(np.empty((solutions + 3) * width + WIDTH), solutions + 3, width)
+    return aligned_matrix(np.empty((solutions + 3) * width + WIDTH), solutions + 3, width)
 
 
 @compiled

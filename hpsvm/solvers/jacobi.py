@@ -7,7 +7,7 @@ the problem has a closed form, and repeating it on the true residual moves all r
 import numpy as np
 
 from hpsvm.solvers.compiling import compiled, reordered
-from hpsvm.solvers.lanes import WIDTH, carve, larger, largest, load, singles
+from hpsvm.solvers.lanes import WIDTH, aligned_matrix, larger, largest, load, singles
 from hpsvm.solvers.products import add_rows
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias
 
@@ -16,7 +16,7 @@ _ROUNDS, _ROUNDING = 8, 1e-12
 
 
 @reordered
-def lone_curvature(K: np.ndarray) -> float:
+def diagonal_curvature(K: np.ndarray) -> float:
     """That multiple of I, or 0 if the kernel is not narrow."""
     rows = K.shape[0]
     deepest, diagonal, total = singles(-np.inf), 0.0, 0.0
@@ -41,17 +41,17 @@ def _best_moves(state: np.ndarray, curvature: float, level: float, moves: np.nda
     for _ in range(60):
         total, size, free = 0.0, 0.0, 0
         for t in range(len(moves)):
-            wish, least, most = (
+            ideal, least, most = (
                 (residual[t] - level) * inverse,
                 lower[t] - alpha[t],
                 upper[t] - alpha[t],
             )
-            move = wish if wish > least else least
+            move = ideal if ideal > least else least
             moves[t] = move = move if move < most else most
             total, size, free = (
                 total + move,
                 size + abs(move) + abs(alpha[t]),
-                free + (move == wish),
+                free + (move == ideal),
             )
         if abs(total) <= 1e-14 * size:
             return level
@@ -65,10 +65,10 @@ def _best_moves(state: np.ndarray, curvature: float, level: float, moves: np.nda
 
 
 @compiled
-def leap(K: np.ndarray, state: np.ndarray, curvature: float, tol: float) -> None:
+def jacobi_start(K: np.ndarray, state: np.ndarray, curvature: float, tol: float) -> None:
     """Improve a classifier's `state` for as long as that converges quickly."""
     size, before, level = state.shape[1], np.inf, bias(state, 0.0)[0]
-    moves, change = np.empty(size), carve(np.empty(size + WIDTH), np.int64(1), size)
+    moves, change = np.empty(size), aligned_matrix(np.empty(size + WIDTH), np.int64(1), size)
     offsets, factors = np.empty(size, np.int64), np.empty(size)
     for _ in range(_ROUNDS):
         level = _best_moves(state, curvature, level, moves)

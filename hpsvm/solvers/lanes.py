@@ -16,7 +16,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from hpsvm.solvers.compiling import compiled
 
 WIDTH = 16
-ROOMY = bool(binding.get_host_cpu_features().get("avx512f"))  # Four times AVX2's register space.
+HAS_AVX512 = bool(
+    binding.get_host_cpu_features().get("avx512f")
+)  # Four times AVX2's register space.
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)
@@ -193,7 +195,7 @@ def padded(size: int) -> int:
 
 
 @compiled
-def carve(buffer: Any, rows: int, columns: int) -> Any:
+def aligned_matrix(buffer: Any, rows: int, columns: int) -> Any:
     """A matrix within a flat buffer that has WIDTH entries to spare, starting on a cache line."""
     skip = (-int(buffer.ctypes.data % 64) % 64) // buffer.itemsize
     return buffer[skip : skip + rows * columns].reshape(rows, columns)

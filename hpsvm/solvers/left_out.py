@@ -25,19 +25,19 @@ def _output_without(
     # support vectors first.
     side = UPPER if excess > 0 else LOWER
     while excess != 0:
-        heir, nearest = np.int64(-1), np.inf
+        neighbour, nearest = np.int64(-1), np.inf
         for t in range(len(y)):
             distance = np.float64(K[row, row]) + K[t, t] - 2.0 * K[row, t]
             distance = distance if state[ALPHA, t] != 0 else 4 * distance
             if state[ALPHA, t] != state[side, t] and distance < nearest:
-                heir, nearest = np.int64(t), distance
-        if heir < 0:
+                neighbour, nearest = np.int64(t), distance
+        if neighbour < 0:
             break
-        room = state[side, heir] - state[ALPHA, heir]
+        room = state[side, neighbour] - state[ALPHA, neighbour]
         if abs(room) > abs(excess) * (1 + 1e-12):
-            move(K, state, heir, state[ALPHA, heir] + excess)
+            move(K, state, neighbour, state[ALPHA, neighbour] + excess)
             break
-        move(K, state, heir, state[side, heir])
+        move(K, state, neighbour, state[side, neighbour])
         excess = excess - room if abs(room) < abs(excess) * (1 - 1e-12) else 0.0
 
     converged = solve(K, state, path.epsilon, path.tol, path.max_iter, path.direct)[1]

@@ -10,40 +10,17 @@ bracket's two solutions then meets the constraint exactly, also where |a|₁ jum
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from hpsvm.solvers.lanes import WIDTH
+from hpsvm.solvers.machine import Solver
 from hpsvm.solvers.path import Path, Solutions, new_solutions, record
-from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, move, new_state, solve
+from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, new_state
 
 _NARROW_MARGIN = 0.01  # Down to this, the tolerance is relative to the margin, as a C-SVM's is.
 _EXACT = 1e-10
-
-
-class Solver(Protocol):
-    """One machine's kernel, whole or a row at a time."""
-
-    def settle(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
-        """Optimise `state` in place. Returns the steps and whether it converged."""
-
-    def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        """Set some multipliers, and keep the residual true."""
-
-
-class WholeKernel(NamedTuple):
-    K: np.ndarray
-    path: Path
-
-    def settle(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
-        limits = self.path.max_iter, self.path.direct
-        outcome: tuple[int, bool] = solve(self.K, state, epsilon, tol, *limits)
-        return outcome
-
-    def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        for row, value in zip(rows.tolist(), values.tolist(), strict=True):
-            move(self.K, state, row, value)
 
 
 class _End(NamedTuple):
@@ -61,7 +38,7 @@ class _Search:
         self.steps, self.converged = 0, True
 
     def _at(self, epsilon: float, budget: float) -> _End:
-        steps, converged = self.solver.settle(self.state, epsilon, self.tol(epsilon))
+        steps, converged = self.solver.optimise(self.state, epsilon, self.tol(epsilon))
         self.steps, self.converged = self.steps + steps, self.converged and converged
         excess = float(np.abs(self.state[ALPHA]).sum()) - budget
         return _End(epsilon, excess, self.state[:2].copy(), bias(self.state, epsilon)[0])
@@ -158,6 +135,6 @@ def solve_one_class(solver: Solver, weights: np.ndarray, path: Path, nu: float) 
     state[UPPER, : len(weights)] = weights
     start = np.clip(nu * weights.sum() - (np.cumsum(weights) - weights), 0, weights)
     solver.assign(state, np.flatnonzero(start), start[start > 0])
-    found.steps[0], found.converged[0] = solver.settle(state, 0.0, path.tol)
+    found.steps[0], found.converged[0] = solver.optimise(state, 0.0, path.tol)
     record(state, np.zeros(len(weights)), path, found, 0)
     return found

@@ -13,9 +13,8 @@ from scipy import linalg
 from scipy.linalg import blas, lapack
 
 from hpsvm.errors import InputError
-from hpsvm.fitted import Kernel
+from hpsvm.kernels import Kernel
 from hpsvm.matrix import Matrix
-from hpsvm.solvers.kernels import gram
 
 # On the diagonal, so that K_MM always has a factor, and nearly the same one on every processor.
 _JITTER = 1e-10
@@ -29,7 +28,7 @@ class Basis(NamedTuple):
 
 
 def basis_of(kernel: Kernel, prototypes: Matrix) -> Basis:
-    K = gram(kernel, prototypes, prototypes)
+    K = kernel.gram(prototypes, prototypes)
     if not np.isfinite(K).all():
         raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
     K[np.diag_indices_from(K)] += _JITTER * (abs(K.diagonal()).max() or 1)
@@ -41,8 +40,8 @@ def basis_of(kernel: Kernel, prototypes: Matrix) -> Basis:
 
 def design(basis: Basis, X: Matrix, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Zᵀ, with each row of Z multiplied by the root of its weight."""
-    K = gram(basis.kernel, X, basis.prototypes).T
-    if basis.kernel.name == "rbf":
+    K = basis.kernel.gram(X, basis.prototypes).T
+    if basis.kernel.radial:
         K[K < 1e-30] = 0  # Products of such values would be slow subnormal numbers.
     Z = np.empty((len(K) + 1 + Y.shape[1], len(Y)), order="F")
     Z[: len(K)] = blas.dtrsm(1.0, basis.L, K, lower=True, overwrite_b=True)

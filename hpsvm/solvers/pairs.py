@@ -8,7 +8,7 @@ import numpy as np
 from hpsvm.solvers.blocks import Provider, block_buffer, fill_block, fill_part
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.expansion import expand, new_sums
-from hpsvm.solvers.lanes import WIDTH, carve, padded
+from hpsvm.solvers.lanes import WIDTH, aligned_matrix, padded
 from hpsvm.solvers.path import Path, solve_path
 
 
@@ -60,7 +60,7 @@ def vote_pairs(
 
     # A class comes first among the rows of its pairs with smaller classes, so that the largest
     # part of their kernel is formed only once.
-    kept, K, zero = -1, carve(buffer, widest, widest), np.int64(0)
+    kept, K, zero = -1, aligned_matrix(buffer, widest, widest), np.int64(0)
     for p, q, large, partner in _by_larger_class(pairs, sizes):
         small = p + q - large
         split, n = sizes[large], sizes[p] + sizes[q]
@@ -70,7 +70,10 @@ def vote_pairs(
             rows[t] = train[places[t]]
             signs[t], bounds[t] = 1.0 if (t < split) == (large == p) else -1.0, weights[rows[t]]
         if large != kept:
-            kept, K = large, carve(buffer, split + partner, padded(split + partner) + WIDTH)
+            kept, K = (
+                large,
+                aligned_matrix(buffer, split + partner, padded(split + partner) + WIDTH),
+            )
             fill_part(source, rows[:split], rows[:split], K, zero, zero)
         fill_part(source, rows[:split], rows[split:], K, zero, split)
         fill_part(source, rows[split:], rows, K, split, zero)

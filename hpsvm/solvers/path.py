@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.solvers.compiling import compiled, reordered
-from hpsvm.solvers.jacobi import leap, lone_curvature
+from hpsvm.solvers.jacobi import diagonal_curvature, jacobi_start
 from hpsvm.solvers.lanes import padded
 from hpsvm.solvers.newton import FEW
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, new_state, solve
@@ -60,7 +60,7 @@ def set_bounds(
 
 
 @compiled
-def widen(
+def warm_start(
     state: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path, found: Solutions, c: int
 ) -> bool:
     """Make `state` a start for the c-th C. Returns whether there is anything left to solve."""
@@ -97,11 +97,11 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
 def solve_path(K: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path) -> Solutions:
     """Solve for every C, with row t's multiplier bounded by C·weights[t]. K is a square block."""
     state, found = new_state(padded(len(y))), new_solutions(len(path.Cs), len(y))
-    curvature = 0.0 if path.two_sided else lone_curvature(K)
+    curvature = 0.0 if path.two_sided else diagonal_curvature(K)
     for c in range(len(path.Cs)):
-        if widen(state, y, weights, path, found, c):
+        if warm_start(state, y, weights, path, found, c):
             if curvature:
-                leap(K, state, curvature, path.tol)
+                jacobi_start(K, state, curvature, path.tol)
             found.steps[c], found.converged[c] = solve(
                 K, state, path.epsilon, path.tol, path.max_iter, path.direct
             )

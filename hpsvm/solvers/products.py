@@ -13,11 +13,11 @@ import numpy as np
 
 from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.forms import RBF, Form, of_distances, of_product
+from hpsvm.solvers.forms import GAUSSIAN, Form, gaussian, value_of_product
 from hpsvm.solvers.lanes import (
-    ROOMY,
+    HAS_AVX512,
     WIDTH,
-    carve,
+    aligned_matrix,
     doubles,
     larger,
     largest,
@@ -76,7 +76,7 @@ def place(point: np.ndarray, tiles: np.ndarray, column: int) -> None:
 def columns_of(points: Points, rows: np.ndarray) -> Columns:
     """The last row is repeated to fill the last tile."""
     size, length = padded(len(rows)), WIDTH * points.values.shape[1]
-    tiles = carve(np.empty(size // WIDTH * length + WIDTH), size // WIDTH, length)
+    tiles = aligned_matrix(np.empty(size // WIDTH * length + WIDTH), size // WIDTH, length)
     filled = np.empty(size, np.int64)
     for column in range(size):
         filled[column] = rows[min(column, len(rows) - 1)]
@@ -110,7 +110,7 @@ def _two_products(points: np.ndarray, a: int, b: int, tiles: np.ndarray, tile: i
 @compiled
 def _rbf(form: Form, norms: Any, norm: float, products: Any) -> Any:
     distances = singles(norms + doubles(norm) - doubles(2) * products)
-    return of_distances(form, larger(distances, singles(0)))
+    return gaussian(form, larger(distances, singles(0)))
 
 
 @compiled
@@ -131,11 +131,12 @@ def _fill_sparse_rows(
             tile, at = columns.numbers[t], offsets[a] + WIDTH * t
             for lane in range(WIDTH):
                 some[0, lane] = products[np.uint64(tiles[tile, lane])]
-            if form.kind == RBF:
+            if form.kind == GAUSSIAN:
                 store(values, 0, at, _rbf(form, load(tiles, tile, WIDTH), norm, load(some, 0, 0)))
                 continue
             for lane in range(WIDTH):
-                values[0, at + lane] = of_product(form, some[0, lane])
+                norms = norm + tiles[tile, WIDTH + lane]
+                values[0, at + lane] = value_of_product(form, some[0, lane], norms)
 
 
 @compiled
@@ -161,7 +162,7 @@ def fill_rows(
             for t in range(start, min(start + panel, span[1])):
                 tile = columns.numbers[t]
                 s0 = s1 = s2 = s3 = s4 = s5 = doubles(0)
-                if ROOMY:
+                if HAS_AVX512:
                     for k in range(features):
                         z = load(tiles, tile, WIDTH * k)
                         s0, s1 = s0 + z * doubles(points[r0, k]), s1 + z * doubles(points[r1, k])
@@ -171,7 +172,7 @@ def fill_rows(
                     s0, s1 = _two_products(points, r0, r1, tiles, tile)
                     s2, s3 = _two_products(points, r2, r3, tiles, tile)
                     s4, s5 = _two_products(points, r4, r5, tiles, tile)
-                if form.kind == RBF:  # Written out, so that the six exponentials overlap.
+                if form.kind == GAUSSIAN:  # Written out, so that the six exponentials overlap.
                     norms, at = load(tiles, tile, WIDTH * features), WIDTH * t
                     store(values, 0, o0 + at, _rbf(form, norms, points[r0, features], s0))
                     store(values, 0, o1 + at, _rbf(form, norms, points[r1, features], s1))
@@ -187,9 +188,10 @@ def fill_rows(
                 store(products, 4, 0, s4)
                 store(products, 5, 0, s5)
                 for b in range(min(6, len(rows) - a)):
-                    at = offsets[a + b] + WIDTH * t
+                    at, norm = offsets[a + b] + WIDTH * t, points[rows[a + b], features]
                     for lane in range(WIDTH):
-                        values[0, at + lane] = of_product(form, products[b, lane])
+                        both = norm + tiles[tile, WIDTH * features + lane]
+                        values[0, at + lane] = value_of_product(form, products[b, lane], both)
 
 
 @compiled
@@ -223,7 +225,7 @@ def block_of(form: Form, points: Points, rows: np.ndarray, others: np.ndarray) -
     """The kernel between two sets of points: shape (rows, padded others)."""
     columns = columns_of(points, others)
     width, span = len(columns.rows), (np.int64(0), len(columns.numbers))
-    block = carve(np.empty(len(rows) * width + WIDTH, np.float32), len(rows), width)
+    block = aligned_matrix(np.empty(len(rows) * width + WIDTH, np.float32), len(rows), width)
     offsets = np.arange(len(rows)) * width
     fill_rows(form, points, rows, columns, span, block.reshape(1, -1), offsets)
     return block

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import issparse
 
-from hpsvm.fitted import Kernel
+from hpsvm.kernels import Kernel
+from hpsvm.kernels.rbf import RBF
 from hpsvm.matrix import Matrix, squared_norms
-from hpsvm.solvers.kernels import gram
 
 # Per prototype. The highest entropy lies among the outliers, so a longer search fits worse.
 _CANDIDATES = 3
@@ -22,17 +22,17 @@ def density_kernel(X: Matrix) -> Kernel:
     """Scott's bandwidth, for the features' mean variance."""
     rows, features = X.shape
     variance = squared_norms(X).mean() / features if issparse(X) else X.var(axis=0).mean()
-    return Kernel("rbf", 1 / (2 * (float(variance) or 1) * rows ** (-2 / (features + 4))))
+    return RBF(1 / (2 * (float(variance) or 1) * rows ** (-2 / (features + 4))))
 
 
 def spread_out(X: Matrix, rows: np.ndarray, count: int, kernel: Kernel) -> np.ndarray:
     """Start from the first `count` of `rows`, and try the next in place of the most crowded."""
     members, end = rows[:count].copy(), min(len(rows), (1 + _CANDIDATES) * count)
-    K = gram(kernel, X[members], X[members])
+    K = kernel.gram(X[members], X[members])
     for start in range(count, end, _AT_A_TIME):
         candidates, crowding = rows[start : min(start + _AT_A_TIME, end)], K.sum(axis=1)
-        to_members = gram(kernel, X[candidates], X[members])
-        among = gram(kernel, X[candidates], X[candidates])
+        to_members = kernel.gram(X[candidates], X[members])
+        among = kernel.gram(X[candidates], X[candidates])
         for k, values in enumerate(to_members):
             worst = int((crowding > crowding.max() - _CLEARLY).argmax())
             values[worst] = 1

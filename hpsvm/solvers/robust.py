@@ -29,13 +29,6 @@ class Reweighted(NamedTuple):
     change: float  # Of the outputs in the last round, in robust standard deviations.
 
 
-def doubts(weights: np.ndarray | None) -> list[str]:
-    """Where most targets are fitted almost exactly, all the others look like outliers."""
-    if weights is None or (share := np.mean(weights < 0.1)) <= 0.25:
-        return []
-    return [f"{share:.0%} of the rows were taken for outliers; if they are not, use huber weights"]
-
-
 def reweight(
     K: np.ndarray, y: np.ndarray, C: float, weighting: str, delta: float, rounds: int, tol: float
 ) -> Reweighted:

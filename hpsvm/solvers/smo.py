@@ -17,7 +17,7 @@ import numpy as np
 from hpsvm.solvers.compiling import compiled, reordered
 from hpsvm.solvers.lanes import (
     WIDTH,
-    carve,
+    aligned_matrix,
     doubles,
     if_less,
     larger,
@@ -44,7 +44,7 @@ _FLAT = 1e-12  # The least curvature; it also handles kernels that are not posit
 
 @compiled
 def new_state(size: int) -> np.ndarray:
-    return carve(np.zeros(4 * size + WIDTH), np.int64(4), size)
+    return aligned_matrix(np.zeros(4 * size + WIDTH), np.int64(4), size)
 
 
 @compiled
@@ -158,7 +158,7 @@ def _iterate(
     top, bottom = _span(state, epsilon)
     if top - bottom < tol:
         return 0, True
-    scan = carve(np.empty(4 * size + WIDTH, np.float32), np.int64(4), size)
+    scan = aligned_matrix(np.empty(4 * size + WIDTH, np.float32), np.int64(4), size)
     i: Any = 0
     j: Any = 0
     for t in range(0, size, WIDTH):
@@ -304,7 +304,7 @@ def solve(
             continue
         part, block = (
             new_state(size),
-            carve(np.zeros(count * size + WIDTH, np.float32), count, size),
+            aligned_matrix(np.zeros(count * size + WIDTH, np.float32), count, size),
         )
         for a in range(count):
             row = active[a]

@@ -4,31 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsvm.matrix import Matrix, in_columns, squared_norms
+from hpsvm.matrix import Matrix, in_columns
 from hpsvm.solvers.compiling import compiled
 
 
-class SparseRows:
-    """Rows that many others are to be compared with."""
-
-    def __init__(self, Z: Matrix) -> None:
-        self.features, self.norms = np.unique(Z.indices), squared_norms(Z)
-        self.by_feature = in_columns(Z, self.features).T.tocsr()
-
-    def products(self, X: Matrix) -> np.ndarray:
-        """(rows of X, rows of Z)."""
-        return np.asarray((in_columns(X, self.features) @ self.by_feature).toarray())
-
-    def squared_distances(self, X: Matrix) -> np.ndarray:
-        distances = self.products(X)
-        distances *= -2
-        distances += squared_norms(X)[:, None]
-        distances += self.norms
-        return np.maximum(distances, 0, out=distances)
-
-
 class Postings(NamedTuple):
-    """The same for compiled code: one matrix by rows and by features. Empty for dense data."""
+    """One sparse matrix, stored by rows and by features. Empty for dense data."""
 
     row_starts: np.ndarray
     features: np.ndarray

@@ -1,6 +1,6 @@
 """One round of decomposition: admit the worst violators to a working set, and run SMO on it.
 
-The set lasts from round to round, and from one C to the next, so only its newcomers need kernel
+The set lasts from round to round, and from one C to the next, so only new members need kernel
 values. It grows until it holds all rows that matter, or is full and lets its oldest members go.
 """
 
@@ -10,21 +10,21 @@ import numpy as np
 
 from hpsvm.solvers.cache import Rows
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.lanes import WIDTH, carve, padded
+from hpsvm.solvers.lanes import WIDTH, aligned_matrix, padded
 from hpsvm.solvers.newton import FEW
 from hpsvm.solvers.products import Columns, fill_rows, place
-from hpsvm.solvers.room import CAPACITY, Room
 from hpsvm.solvers.smo import ALPHA, BLOCKED, LOWER, UPPER, new_state, rates, solve
+from hpsvm.solvers.workspace import CAPACITY, Workspace
 
 _BINS = 256
 
 
 class WorkingSet(NamedTuple):
-    members: np.ndarray  # The column in each seat.
+    members: np.ndarray  # The column in each slot.
     inside: np.ndarray  # Per column.
     tiles: np.ndarray
-    block: np.ndarray  # The kernel among the seats.
-    counters: np.ndarray  # Seats taken, and the next one to be vacated.
+    block: np.ndarray  # The kernel among the slots.
+    counters: np.ndarray  # Slots in use, and the next one to be freed.
 
 
 class Round(NamedTuple):
@@ -35,51 +35,58 @@ class Round(NamedTuple):
 
 
 @compiled
-def new_working_set(kernel: Rows, room: Room) -> WorkingSet:
+def new_working_set(kernel: Rows, workspace: Workspace) -> WorkingSet:
     width, length = len(kernel.written_at), kernel.columns.tiles.shape[1]
-    seats = min(width, CAPACITY)
+    slots = min(width, CAPACITY)
     return WorkingSet(
-        np.empty(seats, np.int64),
+        np.empty(slots, np.int64),
         np.zeros(width, np.bool_),
-        carve(np.zeros(seats // WIDTH * length + WIDTH), seats // WIDTH, length),
-        carve(room.block, seats, seats + WIDTH),  # A stride of 2^k would thrash the CPU's cache.
+        aligned_matrix(np.zeros(slots // WIDTH * length + WIDTH), slots // WIDTH, length),
+        aligned_matrix(
+            workspace.block, slots, slots + WIDTH
+        ),  # A stride of 2^k would thrash the CPU's cache.
         np.zeros(2, np.int64),
     )
 
 
 @compiled
 def _admit(
-    urges: np.ndarray, floor: float, most: int, inside: np.ndarray, chosen: np.ndarray, count: int
+    violations: np.ndarray,
+    floor: float,
+    most: int,
+    inside: np.ndarray,
+    chosen: np.ndarray,
+    count: int,
 ) -> tuple[int, bool]:
-    """Append to `chosen` the outsiders of about the largest urges above `floor`.
+    """Append to `chosen` the outsiders of about the largest violations above `floor`.
 
     Returns the new count, and whether any had to stay outside.
     """
-    candidates, found, first = np.empty(len(urges), np.int64), 0, 0
-    for t in range(len(urges)):
+    candidates, found, first = np.empty(len(violations), np.int64), 0, 0
+    for t in range(len(violations)):
         candidates[found] = t
-        found += (urges[t] > floor) & (not inside[t])
+        found += (violations[t] > floor) & (not inside[t])
     if not found:
         return count, False
-    low = urges[candidates[0]]
+    low = violations[candidates[0]]
     for k in range(found):
-        low = min(low, urges[candidates[k]])
-        first = k if urges[candidates[k]] > urges[candidates[first]] else first
-    high = urges[candidates[first]]
+        low = min(low, violations[candidates[k]])
+        first = k if violations[candidates[k]] > violations[candidates[first]] else first
+    high = violations[candidates[first]]
     scale, sizes = (_BINS - 1) / max(high - low, 1e-300), np.zeros(_BINS, np.int64)
     for k in range(found):
-        sizes[int((high - urges[candidates[k]]) * scale)] += 1
-    last, spare = 0, most
-    while last < _BINS - 1 and sizes[last] < spare:
-        last, spare = last + 1, spare - sizes[last]
+        sizes[int((high - violations[candidates[k]]) * scale)] += 1
+    last, quota = 0, most
+    while last < _BINS - 1 and sizes[last] < quota:
+        last, quota = last + 1, quota - sizes[last]
 
     # The last bin is sampled evenly, since neighbouring rows tend to be alike. The worst violator
     # is always taken: convergence rests on it.
     credit = 0
     for k in range(found):
         t = candidates[k]
-        level = int((high - urges[t]) * scale)
-        credit += spare * (level == last)
+        level = int((high - violations[t]) * scale)
+        credit += quota * (level == last)
         due = level == last and credit >= sizes[last]
         credit -= sizes[last] * due
         if level < last or due or k == first:
@@ -88,30 +95,30 @@ def _admit(
 
 
 @compiled
-def _seat(kernel: Rows, work: WorkingSet, newcomers: np.ndarray, standing: np.ndarray) -> None:
-    """Seat the newcomers and compute their kernel. Members of standing 0 yield first, then 1."""
+def _insert(kernel: Rows, work: WorkingSet, entering: np.ndarray, priority: np.ndarray) -> None:
+    """Add columns, with their kernel rows. Members of priority 0 leave first, then 1."""
     members, block, (taken, cursor) = work.members, work.block, work.counters
-    seats, rows = np.empty(len(newcomers), np.int64), np.empty(len(newcomers), np.int64)
+    slots, rows = np.empty(len(entering), np.int64), np.empty(len(entering), np.int64)
     looked = 0
-    for a in range(len(newcomers)):
+    for a in range(len(entering)):
         if taken < len(members):
-            seat, taken = taken, taken + 1
+            slot, taken = taken, taken + 1
         else:
-            while standing[(cursor + looked) % taken] > looked // taken:
+            while priority[(cursor + looked) % taken] > looked // taken:
                 looked += 1
-            seat = (cursor + looked) % taken
-            work.inside[members[seat]] = False
-        members[seat], standing[seat] = newcomers[a], 2
-        seats[a], rows[a] = seat, kernel.columns.rows[newcomers[a]]
-        place(kernel.points.values[rows[a]], work.tiles, seat)
+            slot = (cursor + looked) % taken
+            work.inside[members[slot]] = False
+        members[slot], priority[slot] = entering[a], 2
+        slots[a], rows[a] = slot, kernel.columns.rows[entering[a]]
+        place(kernel.points.values[rows[a]], work.tiles, slot)
     work.counters[0], work.counters[1] = taken, (cursor + looked) % taken
 
     span = (np.int64(0), padded(taken) // WIDTH)
     columns, values = Columns(work.tiles, np.arange(span[1]), members), block.reshape(1, -1)
-    fill_rows(kernel.form, kernel.points, rows, columns, span, values, seats * block.shape[1])
+    fill_rows(kernel.form, kernel.points, rows, columns, span, values, slots * block.shape[1])
     for other in range(taken):
-        for seat in seats:
-            block[other, np.uint64(seat)] = block[np.uint64(seat), other]
+        for slot in slots:
+            block[other, np.uint64(slot)] = block[np.uint64(slot), other]
 
 
 @compiled
@@ -137,33 +144,33 @@ def improve(
     for t in members[:taken]:
         inner_top, inner_bottom = max(inner_top, gains[t]), max(inner_bottom, savings[t])
         support += state[ALPHA, t] != 0
-    standing = np.full(len(members), 2)
-    for seat in range(taken):
-        t = members[seat]
+    priority = np.full(len(members), 2)
+    for slot in range(taken):
+        t = members[slot]
         if gains[t] < inner_top and savings[t] < inner_bottom:
-            standing[seat] = state[LOWER, t] < state[ALPHA, t] < state[UPPER, t]
-            standing[seat] &= state[ALPHA, t] != 0
+            priority[slot] = state[LOWER, t] < state[ALPHA, t] < state[UPPER, t]
+            priority[slot] &= state[ALPHA, t] != 0
     most = min(max(support // 2, 24), CAPACITY // 4)
     chosen, slack = np.empty(2 * most + 2, np.int64), max(inner_top + inner_bottom, 0.0) / 2
     count, over = _admit(gains, inner_top - slack, most, work.inside, chosen, np.int64(0))
     count, under = _admit(savings, inner_bottom - slack, most, work.inside, chosen, count)
     if count:
-        _seat(kernel, work, chosen[:count], standing)
+        _insert(kernel, work, chosen[:count], priority)
 
     taken = work.counters[0]
     part = new_state(padded(taken))
     for field in range(4):
-        for seat in range(taken):
-            part[field, seat] = state[field, members[seat]]
+        for slot in range(taken):
+            part[field, slot] = state[field, members[slot]]
     # While violators wait outside, a precise answer would be wasted.
     inner_tol = max(tol, gap / 10) if over or under else tol
     budget = min(budget, 100 * taken)
     steps = solve(work.block[:taken], part, epsilon, inner_tol, budget, np.int64(FEW))[0]
 
     changed, factors, count = np.empty(taken, np.int64), np.empty(taken), 0
-    for seat in range(taken):
-        t = members[seat]
-        changed[count], factors[count] = t, state[ALPHA, t] - part[ALPHA, seat]
+    for slot in range(taken):
+        t = members[slot]
+        changed[count], factors[count] = t, state[ALPHA, t] - part[ALPHA, slot]
         count += factors[count] != 0
-        state[ALPHA, t] = part[ALPHA, seat]
+        state[ALPHA, t] = part[ALPHA, slot]
     return Round(changed[:count], factors[:count], max(steps, 1), gap)

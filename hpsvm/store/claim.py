@@ -85,7 +85,7 @@ class Claim:
             "started": psutil.Process().create_time(),
         }
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
 
     def _contents(self, beat: int) -> bytes:
         return json.dumps({**self._owner, "beat": f"{beat:012}"}).encode()
@@ -129,7 +129,7 @@ class Claim:
             raise InputError(f"cannot write {self.results}: {error.strerror}") from None
         for draft in self.results.parent.glob(glob.escape(f".{self.results.name}.draft-") + "*"):
             draft.unlink(missing_ok=True)
-        self._heart.start()
+        self._heartbeat.start()
         return self
 
     def _beat(self) -> None:
@@ -164,7 +164,7 @@ class Claim:
 
     def __exit__(self, *details: object) -> None:
         self._released.set()
-        self._heart.join()
+        self._heartbeat.join()
         with suppress(OSError):
             if self._is_mine():
                 self._path.unlink()

@@ -6,7 +6,8 @@ from typing import Any
 
 import h5py
 
-from hpsvm.fitted import Kernel, Model, Predictor, Recipe, Scaling, Schema
+from hpsvm.fitted import Model, Predictor, Recipe, Scaling, Schema
+from hpsvm.kernels import kernel_of
 from hpsvm.matrix import packed, unpacked
 
 _ARRAYS = ("rows", "counts", "coef", "bias")
@@ -23,7 +24,7 @@ def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
         if array is not None:
             group[name] = array
     group.attrs.update(
-        kernel=json.dumps(asdict(model.kernel)),
+        kernel=json.dumps({"name": model.kernel.name, **asdict(model.kernel)}),
         scheme=model.scheme,
         converged=model.converged,
         scaling=scaling.method,
@@ -50,8 +51,9 @@ def read_schema(group: h5py.Group) -> Schema:
 def read_predictor(group: h5py.Group) -> Predictor:
     attrs = group.attrs
     columns = group["columns"][:] if "columns" in group else None
+    kernel = json.loads(attrs["kernel"])
     model = Model(
-        kernel=Kernel(**json.loads(attrs["kernel"])),
+        kernel=kernel_of(kernel["name"], kernel),
         scheme=attrs["scheme"],
         converged=bool(attrs["converged"]),
         vectors=unpacked("vectors", group),

@@ -9,29 +9,24 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import Any
+from typing import Any, cast
 
 import h5py
 import numpy as np
 
 from hpsvm import __version__
+from hpsvm.engine.trials import Partial, Trials
 from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor, Schema
+from hpsvm.store.claim import is_abandoned
 from hpsvm.store.predictor import read_predictor, read_schema, write_predictor
-from hpsvm.store.trials import Trials
+from hpsvm.store.trials import read_trials, write_trials
+from hpsvm.summary import Figures, Summary
+from hpsvm.tasks import Sums
 from hpsvm.validation.splits import HELD, TRAIN
 
 FORMAT, FORMAT_VERSION = "hpsvm results", 2
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "h5py")
-
-
-@dataclass
-class Partial:
-    """The finished tasks of a group that is not finished."""
-
-    done: set[int] = field(default_factory=set)
-    sums: dict[str, np.ndarray] = field(default_factory=dict)
-    seconds: float = 0.0
 
 
 @dataclass
@@ -40,8 +35,8 @@ class Results:
     fingerprints: dict[str, str]
     roles: np.ndarray
     trials: Trials
-    spare: Trials  # From earlier runs, and not asked for by this one so far.
-    summary: dict[str, Any] = field(default_factory=dict)
+    earlier: Trials  # From earlier runs, and not asked for by this one so far. Stored as /spare.
+    summary: Summary | None = None  # Until the first save.
     pending: dict[str, Partial] = field(default_factory=dict)
     predictor: Predictor | None = None
     fitted_params: dict[str, Any] | None = None  # Those of the predictor.
@@ -52,7 +47,7 @@ class Results:
 class Snapshot:
     """What a reader needs to describe a job."""
 
-    summary: dict[str, Any]
+    summary: Summary
     job: dict[str, Any]
     versions: dict[str, str]
     fingerprints: dict[str, str]
@@ -68,7 +63,7 @@ def _versions() -> str:
     return json.dumps({"hpsvm": __version__, "python": python_version(), **libraries})
 
 
-def _write_test(group: h5py.Group, test: dict[str, Any]) -> None:
+def _write_test(group: h5py.Group, test: Figures) -> None:
     group.attrs.update({k: v for k, v in test.items() if isinstance(v, int | float | str)})
     if "confusion" not in test:
         return
@@ -83,6 +78,7 @@ def _write_test(group: h5py.Group, test: dict[str, Any]) -> None:
 
 def serialise(results: Results) -> memoryview:
     """The whole file, in memory: HDF5 does not survive a full disk gracefully."""
+    assert results.summary
     buffer, status = io.BytesIO(), results.summary["status"]
     with h5py.File(buffer, "w") as file:
         file.attrs.update(
@@ -96,13 +92,14 @@ def serialise(results: Results) -> memoryview:
         )
         file["folds/training"] = (results.roles & TRAIN).astype(bool)
         file["folds/held_out"] = (results.roles & HELD).astype(bool)
-        trials, spare = results.trials, results.spare
-        trials.write(file.create_group("trials"), trials.started(), status != "complete")
+        trials, earlier = results.trials, results.earlier
+        write_trials(file.create_group("trials"), trials, trials.started(), status != "complete")
         file["trials"].attrs.update(
             metric=results.summary["metric"], lower_is_better=trials.sign > 0
         )
-        if spare.index:
-            spare.write(file.create_group("spare"), np.array(list(spare.index.values())), False)
+        if earlier.index:
+            rows = np.array(list(earlier.index.values()))
+            write_trials(file.create_group("spare"), earlier, rows, False)
         for key, partial in results.pending.items():
             group = file.create_group(f"pending/{key}")
             group.attrs["seconds"] = partial.seconds
@@ -137,9 +134,9 @@ def _opened(path: Path) -> Iterator[h5py.File]:
         raise InputError(f"{path} is damaged, or is not a results file of hpsvm") from None
 
 
-def read_summary(path: Path) -> dict[str, Any]:
+def read_summary(path: Path) -> Summary:
     with _opened(path) as file:
-        summary: dict[str, Any] = json.loads(file.attrs["summary"])
+        summary: Summary = json.loads(file.attrs["summary"])
         return summary
 
 
@@ -169,25 +166,36 @@ def read_snapshot(path: Path) -> Snapshot:
 
 
 def read_results(path: Path) -> Results:
-    """The file as a resumed run starts from it: all its trials are spare until asked for."""
+    """The file as a resumed run starts from it: all its trials are `earlier` until asked for."""
     with _opened(path) as file:
         roles = (TRAIN * file["folds/training"][:] + HELD * file["folds/held_out"][:]).astype("i1")
         shape = len(roles), 1 if file["trials"].attrs["lower_is_better"] else -1
-        spare = Trials(*shape).read(file["trials"])
+        earlier = Trials(*shape)
+        for name in filter(file.__contains__, ("trials", "spare")):
+            read_trials(file[name], earlier)
         results = Results(
             job=json.loads(file.attrs["job"]),
             fingerprints=json.loads(file.attrs["fingerprints"]),
             roles=roles,
             trials=Trials(*shape),
-            spare=spare.read(file["spare"]) if "spare" in file else spare,
+            earlier=earlier,
             summary=json.loads(file.attrs["summary"]),
             views=_views(file),
         )
         for key, group in file.get("pending", {}).items():
-            sums = {name: values[:] for name, values in group["sums"].items()}
+            sums = cast(Sums, {name: values[:] for name, values in group["sums"].items()})
             seconds = float(group.attrs["seconds"])
             results.pending[key] = Partial(set(group["done"][:].tolist()), sums, seconds)
         if "model" in file:
             results.predictor = read_predictor(file["model"])
             results.fitted_params = json.loads(file["model"].attrs["params"])
         return results
+
+
+def current_summary(path: Path) -> Summary:
+    """With the file's name. A running job counts as interrupted if its writer has died."""
+    abandoned = is_abandoned(path)  # Asked first: the writer may finish in between.
+    summary: Summary = {**read_summary(path), "file": str(path)}
+    if summary["status"] == "running" and abandoned and is_abandoned(path):
+        summary["status"] = "interrupted"
+    return summary

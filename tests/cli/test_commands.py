@@ -22,7 +22,7 @@ from helpers import (
 )
 
 from hpsvm.cli.tune import tune
-from hpsvm.tuning.job import Job
+from hpsvm.job.job import Job
 
 
 def test_help_imports_nothing_heavy():

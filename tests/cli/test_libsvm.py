@@ -21,11 +21,11 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 
 from hpsvm.cli import svm
-from hpsvm.cluster.launch import Launch
 from hpsvm.errors import InputError
-from hpsvm.tuning import svm_predict, svm_train
-from hpsvm.tuning.export import export
-from hpsvm.tuning.job import WorkerKeys
+from hpsvm.job.job import WorkerKeys
+from hpsvm.workflows import svm_predict, svm_train
+from hpsvm.workflows.backends import Host
+from hpsvm.workflows.export import export
 
 pytestmark = pytest.mark.usefixtures("libsvm_tools")
 
@@ -37,7 +37,7 @@ def ours(command, *words):
         "svm-predict": (svm._testing, svm_predict.predict),
     }[command]
     request, out = parse(list(map(str, words)))
-    lines = run(request, WorkerKeys(out=out, workers=1), Launch(), None, Listener())
+    lines = run(request, WorkerKeys(out=out, workers=1), Host(), Listener())
     return "".join(f"{line}\n" for line in lines)
 
 

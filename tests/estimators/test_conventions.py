@@ -4,7 +4,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import hpsvm
 from hpsvm import LSSVC, LSSVR, SVC, SVR, BackwardElimination, TuneCV
 
-WRAPPERS = ("TuneCV", "BackwardElimination")
+OTHERS = ("TuneCV", "BackwardElimination", "run", "load", "Result")
 # A forecaster takes one series as a flat array, which other estimators must refuse.
 EXPECTED = {"Forecaster": ["check_fit1d"]}
 
@@ -14,7 +14,7 @@ EXPECTED = {"Forecaster": ["check_fit1d"]}
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in WRAPPERS),
+        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in OTHERS),
         SVC(probability=True),
         SVR(kernel="precomputed"),
         SVC(multiclass="ova"),
@@ -28,5 +28,5 @@ EXPECTED = {"Forecaster": ["check_fit1d"]}
 def test_scikit_learn_conventions(estimator):
     results = check_estimator(estimator, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert len(results) > 35
+    assert sum(r["status"] == "passed" for r in results) > 35
     assert list(failed) == EXPECTED.get(type(estimator).__name__, []), failed

@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from hpsvm import BayesianLSSVC, BayesianLSSVR, Forecaster, KernelPCA, RobustLSSVR
-from hpsvm.fitted import Kernel
-from hpsvm.solvers.kernels import gram
+from hpsvm.kernels.rbf import RBF
 from hpsvm.solvers.prototypes import entropy
 
 BOTH = pytest.mark.parametrize("reference", ["cosine", "ripley"], indirect=True)
@@ -72,7 +71,7 @@ def test_kernel_pca_and_entropy(reference):
     )
     assert_allclose(scores * np.sign((scores * theirs).sum(axis=0)), theirs, atol=1e-6)
     subset = X[np.array(reference["fixed_size"]["subset"], int)]
-    found = entropy(gram(Kernel("rbf", reference["gamma"]), subset, subset))
+    found = entropy(RBF(reference["gamma"]).gram(subset, subset))
     assert_allclose(found, reference["fixed_size"]["kentropy"], 1e-6)
 
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import io as matlab
 
 from hpsvm.errors import InputError
-from hpsvm.formats import Wishes, read_batches_like, read_training_rows
+from hpsvm.formats import ColumnChoice, read_batches_like, read_training_rows
 from hpsvm.formats.encoding import encoded, learn_encoding
 from hpsvm.formats.libsvm_model import read_model
 from hpsvm.matrix import packed
@@ -37,7 +37,7 @@ def damaged(text, rng):
 def read_rows(path, schema):
     if schema:
         return list(read_batches_like(path, schema, print))
-    data = read_training_rows(path, Wishes(), print)
+    data = read_training_rows(path, ColumnChoice(), print)
     assert data.X.shape[0] == len(data.labels)
     return [
         encoded(
@@ -52,7 +52,7 @@ def test_damaged_text(name):
     rng, path, schema, outcomes = random.Random(0), Path("file"), None, set()
     if name != "model":
         path.write_text(TEXTS[name])
-        data = read_training_rows(path, Wishes(), print)
+        data = read_training_rows(path, ColumnChoice(), print)
         schema = learn_encoding(data, print) if data.schema.categories else data.schema
     for turn in range(1500):
         path.write_text(damaged(TEXTS[name], rng), encoding="utf-8")

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from hpsvm.errors import InputError
-from hpsvm.formats import Wishes, read_batches_like, read_rows_like, read_training_rows
+from hpsvm.formats import ColumnChoice, read_batches_like, read_rows_like, read_training_rows
 from hpsvm.formats.labels import class_numbers
 from hpsvm.formats.predictions import write_predictions
 from hpsvm.matrix import as_dense
@@ -27,7 +27,7 @@ def saved(text, name="t.csv"):
 
 
 def read(text, label=None, drop=()):
-    return read_training_rows(saved(text), Wishes(label, drop), print)
+    return read_training_rows(saved(text), ColumnChoice(label, drop), print)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_libsvm_test_file_keeps_the_training_base():
 
 @pytest.mark.parametrize("name", ["heart_scale", "a1a", "dna.scale", "train.1"])
 def test_real_libsvm_files(extra_data, name):
-    data = read_training_rows(extra_data / "libsvm" / name, Wishes(), print)
+    data = read_training_rows(extra_data / "libsvm" / name, ColumnChoice(), print)
     expected, labels = load_svmlight_file(extra_data / "libsvm" / name)
     np.testing.assert_array_equal(data.X, expected.toarray())
     np.testing.assert_array_equal(data.labels.astype(float), labels)

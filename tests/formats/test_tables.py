@@ -15,7 +15,7 @@ from scipy import io as matlab
 from scipy import sparse
 
 from hpsvm.errors import InputError
-from hpsvm.formats import Wishes, read_batches_like, read_rows_like, read_training_rows
+from hpsvm.formats import ColumnChoice, read_batches_like, read_rows_like, read_training_rows
 from hpsvm.formats.encoding import encoded, learn_encoding
 from hpsvm.store.results import read_model
 
@@ -37,9 +37,9 @@ ENCODED = [  # depth; soil missing, clay, peat, sand; count
 ]
 
 
-def read(path, notices=None, **wishes):
+def read(path, notices=None, **choice):
     notice = (notices if notices is not None else []).append
-    data = read_training_rows(Path(path), Wishes(**wishes), notice)
+    data = read_training_rows(Path(path), ColumnChoice(**choice), notice)
     schema = learn_encoding(data, notice) if data.schema.categories else data.schema
     return encoded(data, schema, notice)
 
@@ -109,7 +109,7 @@ def test_a_written_table_is_read_back(rows, separator, mark, header, title):
         a, b = ("NA" if x is None else repr(x).replace(".", mark) for x in (a, b))
         writer.writerow([a, word, b, label])
     Path("t").write_text(title + text.getvalue(), encoding="utf-8", newline="")
-    data = read_training_rows(Path("t"), Wishes(categorical=["2"]), print)
+    data = read_training_rows(Path("t"), ColumnChoice(categorical=["2"]), print)
     a, words, b, labels = zip(*rows, strict=True)
     np.testing.assert_array_equal(data.X[:, [0, 2]], np.array([a, b], float).T)
     assert tuple(data.schema.categories[1][int(k)] for k in data.X[:, 1]) == words

@@ -22,7 +22,6 @@ from sklearn.model_selection import KFold, RepeatedKFold, ShuffleSplit
 from hpsvm import LSSVC, LSSVR, FixedSizeLSSVC, FixedSizeLSSVR, TuneCV
 from hpsvm.errors import InputError, Interrupted
 from hpsvm.solvers import prototypes
-from hpsvm.solvers.kernels import gram
 
 pytestmark = [pytest.mark.filterwarnings("ignore:the best"), pytest.mark.usefixtures("one_thread")]
 
@@ -34,7 +33,7 @@ def staged(request):
         "_STRIPE_SECONDS": 2e-5,
         "_ROWS_AT_A_TIME": 37,
     }
-    with mock.patch.multiple("hpsvm.models.fixed_family", **limits):
+    with mock.patch.multiple("hpsvm.families.fixed_size", **limits):
         yield
 
 
@@ -92,11 +91,11 @@ def test_prototypes_spread_out_and_serve_rare_classes():
     kernel = prototypes.density_kernel(X)
 
     def entropy(rows):
-        return prototypes.entropy(gram(kernel, X[rows], X[rows]))
+        return prototypes.entropy(kernel.gram(X[rows], X[rows]))
 
     members = list(range(100))
     for candidate in range(100, 400):  # The same swaps, done slowly.
-        worst = gram(kernel, X[members], X[members]).sum(axis=1).round(9).argmax()
+        worst = kernel.gram(X[members], X[members]).sum(axis=1).round(9).argmax()
         swapped = [*members[:worst], candidate, *members[worst + 1 :]]
         members = swapped if entropy(swapped) > entropy(members) else members
     assert prototypes.spread_out(X, np.arange(3000), 100, kernel).tolist() == members

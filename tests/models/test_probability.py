@@ -28,7 +28,7 @@ def gaussians(rows, seed):
 )
 def test_probabilities_approach_the_true_ones(estimator, large):
     (X, y, _), (new, _, truth) = gaussians(800, 0), gaussians(500, 1)
-    with mock.patch("hpsvm.models.problem._LARGE_ROWS", 0 if large else 1000):
+    with mock.patch("hpsvm.problem._LARGE_ROWS", 0 if large else 1000):
         model = estimator.set_params(gamma=0.05, probability=True).fit(X, y)
     shares = model.predict_proba(new)
     np.testing.assert_allclose(shares.sum(axis=1), 1)

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 from hpsvm import SVC
 from hpsvm.cli.main import app
+from hpsvm.engine.timeline import Timeline
 from hpsvm.errors import Interrupted
 from hpsvm.store.results import read_snapshot
-from hpsvm.tuning.timeline import Timeline
 
 
 class Page(HTMLParser):

@@ -8,9 +8,9 @@ from geodata import ONE_TRIAL, field_shapes, fields, write_polygons, write_raste
 from helpers import Listener, run_in_process
 from scipy.spatial.distance import cdist
 
+from hpsvm.data.inputs import load_inputs, read_samples
 from hpsvm.errors import InputError
-from hpsvm.tuning.inputs import load_inputs, read_samples
-from hpsvm.tuning.job_file import load_job
+from hpsvm.job.file import load_job
 from hpsvm.validation.splits import HELD, TRAIN
 
 CUBE, LABELS = fields()

@@ -10,26 +10,28 @@ from sklearn import svm
 from sklearn.model_selection import GridSearchCV, KFold
 
 from hpsvm import SVC, SVR, TuneCV
-from hpsvm.fitted import Kernel
+from hpsvm.data.inputs import load_inputs
+from hpsvm.job.file import load_job
+from hpsvm.kernels.rbf import RBF
 from hpsvm.solvers import decomposition
 from hpsvm.solvers.cache import new_ring, uncached
 from hpsvm.solvers.forms import form_of
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.products import columns_of, points_of
-from hpsvm.solvers.room import new_room, whole_kernel
-from hpsvm.tuning.inputs import load_inputs
-from hpsvm.tuning.job_file import load_job
+from hpsvm.solvers.workspace import new_workspace, whole_kernel
 
 
-def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, room=None):
+def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, workspace=None):
     points = points_of(X, X.mean(axis=0))
     columns = columns_of(points, np.arange(len(X)))
     ring, padding = new_ring(cache, len(columns.rows)), (0, len(columns.rows) - len(X))
-    kernel = uncached(form_of(Kernel("rbf", gamma), X), points, columns, ring)
+    kernel = uncached(form_of(RBF(gamma), X), points, columns, ring)
     path = Path(np.array(Cs, float), epsilon, 1e-3, 10**7, epsilon > 0, 1e9)
     y, weights = np.pad(y, padding, constant_values=1), np.pad(weights, padding)
-    room = new_room() if room is None else room
-    return decomposition.solve_large_path(kernel, room, y, weights, path, lambda: threads)
+    workspace = new_workspace() if workspace is None else workspace
+    return decomposition.CachedKernel(kernel, workspace, path, lambda: threads).solve_path(
+        y, weights
+    )
 
 
 def assert_optimal(X, y, weights, gamma, Cs, epsilon, solved):
@@ -58,8 +60,8 @@ def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
 @pytest.mark.parametrize("n", [1, 17, 500])
 def test_a_whole_kernel_is_right_and_symmetric(n):
     X = np.random.default_rng(n).normal(size=(n, 5))
-    points, form = points_of(X, X.mean(axis=0)), form_of(Kernel("rbf", 0.3), X)
-    K = whole_kernel(form, points, columns_of(points, np.arange(n)), new_room())[:n, :n]
+    points, form = points_of(X, X.mean(axis=0)), form_of(RBF(0.3), X)
+    K = whole_kernel(form, points, columns_of(points, np.arange(n)), new_workspace())[:n, :n]
     np.testing.assert_allclose(K + 1, np.exp(-0.3 * cdist(X, X, "sqeuclidean")), atol=2e-7)
     np.testing.assert_array_equal(K, K.T)
 
@@ -67,17 +69,17 @@ def test_a_whole_kernel_is_right_and_symmetric(n):
 @pytest.mark.parametrize("common", [208, 608])
 def test_a_kept_class_gives_the_same_kernel_with_each_partner(common):
     X = np.random.default_rng(0).normal(size=(2000, 5))
-    points, form = points_of(X, X.mean(axis=0)), form_of(Kernel("rbf", 0.3), X)
-    room = new_room().for_machines(common)
+    points, form = points_of(X, X.mean(axis=0)), form_of(RBF(0.3), X)
+    workspace = new_workspace().for_machines(common)
     for start, size in ((700, 16), (900, 208), (1500, 96)):
         columns, n = columns_of(points, np.r_[:common, start : start + size]), common + size
-        kept, fresh = (whole_kernel(form, points, columns, r) for r in (room, new_room()))
+        kept, fresh = (whole_kernel(form, points, columns, r) for r in (workspace, new_workspace()))
         np.testing.assert_array_equal(kept[:, :n], fresh[:, :n])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_narrow_kernels_on_unequal_classes_score_as_in_libsvm(monkeypatch):
-    monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
+    monkeypatch.setattr("hpsvm.problem._LARGE_ROWS", 0)
     rng = np.random.default_rng(0)
     y = np.repeat(np.arange(5), [150, 500, 40, 300, 300])
     X = rng.normal(size=(len(y), 5)) + 1.5 * np.eye(5)[y]
@@ -94,14 +96,17 @@ def test_narrow_kernels_on_unequal_classes_score_as_in_libsvm(monkeypatch):
 @pytest.mark.parametrize(("gamma", "whole"), [(0.01, False), (8.0, True)])
 def test_only_a_crowded_machine_is_solved_on_its_whole_kernel(gamma, whole):
     X, y = blobs(2000, 2)
-    problem, room = (X, 2.0 * y - 1, np.ones(len(y)), gamma, [0.5, 1, 30], 0.0), new_room(2000)
-    assert_optimal(*problem, solve(*problem, room=room))
-    assert room.whole.any() == whole
+    problem, workspace = (
+        (X, 2.0 * y - 1, np.ones(len(y)), gamma, [0.5, 1, 30], 0.0),
+        new_workspace(2000),
+    )
+    assert_optimal(*problem, solve(*problem, workspace=workspace))
+    assert workspace.whole.any() == whole
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_cache_too_small_to_share_among_folds_changes_no_result(monkeypatch):
-    monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
+    monkeypatch.setattr("hpsvm.problem._LARGE_ROWS", 0)
     X, y = blobs(1500, 7)
     lean, ample = (
         TuneCV(SVC(cache_size=size), {"C": [1, 1e3, 1e4], "gamma": [1]}, cv=3).fit(X, y)
@@ -114,7 +119,7 @@ def test_a_cache_too_small_to_share_among_folds_changes_no_result(monkeypatch):
 
 
 def test_neither_the_cache_nor_the_threads_change_a_bit():
-    X, y = blobs(decomposition.STEERED + 1000, 2)
+    X, y = blobs(decomposition.LARGEST_COMPILED + 1000, 2)
     problem = X, 2.0 * y - 1, np.ones(len(y)), 1.0, [1, 30], 0.0
     lean, ample = solve(*problem), solve(*problem, cache=10**9, threads=3)
     assert_optimal(*problem, lean)
@@ -154,7 +159,7 @@ def test_both_solvers_give_the_same_trials(estimator, scoring, monkeypatch):
     # One-vs-all has a few rows whose two best outputs agree to the solver's tolerance.
     method, slack = ("decision_function", 1.5e-3) if scoring == "f1_macro" else ("predict", 1e-5)
     dense, answers = search.fit(X, y).cv_results_, getattr(search, method)(X)
-    monkeypatch.setattr("hpsvm.models.problem._LARGE_ROWS", 0)
+    monkeypatch.setattr("hpsvm.problem._LARGE_ROWS", 0)
     large = search.fit(X, y).cv_results_
     np.testing.assert_allclose(large["mean_test_score"], dense["mean_test_score"], atol=slack)
     np.testing.assert_allclose(getattr(search, method)(X), answers, atol=1e-4)

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from hpsvm import SVC, SVR
-from hpsvm.fitted import Kernel
+from hpsvm.kernels.distances import squared_distances
+from hpsvm.kernels.rbf import RBF
 from hpsvm.solvers.blocks import kernel_block, provider
-from hpsvm.solvers.kernels import squared_distances
 from hpsvm.solvers.path import Path, solve_path
 
 
@@ -83,7 +83,7 @@ def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
     X = rng.integers(0, 6, (n, 3)).astype(float)  # Repeated rows, with contradicting targets.
     y = rng.normal(size=n) if regression else np.r_[1.0, -1, rng.choice([-1, 1], n - 2)]
     weights, epsilon, rows = rng.uniform(0.2, 3, n), 0.2 * regression, np.arange(n)
-    source = provider(Kernel("rbf", 2.0**log_gamma), X, squared_distances(X))
+    source = provider(RBF(2.0**log_gamma), X, squared_distances(X))
     block, Cs = kernel_block(source, rows, rows), 4.0 ** np.arange(-2, 5)
     solved = solve_path(block, y, weights, Path(Cs, epsilon, 1e-3, 10**7, regression, 1e9))
     assert solved.converged.all()
@@ -103,7 +103,7 @@ def test_kernel_blocks_keep_their_relative_precision(seed, log_gamma):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(60, 5))
     rows, columns = rng.permutation(60)[:9], np.flatnonzero(rng.random(60) < 0.8)
-    source = provider(Kernel("rbf", 2.0**log_gamma), X, squared_distances(X))
+    source = provider(RBF(2.0**log_gamma), X, squared_distances(X))
     expected = exact_kernel(X, "rbf", 2.0**log_gamma)[np.ix_(rows, columns)]
     np.testing.assert_allclose(
         kernel_block(source, rows, columns)[:, : len(columns)], expected, 4e-7

@@ -11,7 +11,7 @@ from helpers import DATA, call, predict_in_process, run_in_process
 
 from hpsvm.errors import InputError
 from hpsvm.store.results import read_model, read_results
-from hpsvm.tuning.export import export
+from hpsvm.workflows.export import export
 
 FIRST = Path(__file__).parent / "released" / "version-1.h5"
 SECOND = FIRST.with_name("version-2.h5")

@@ -3,7 +3,7 @@ import threading
 import time
 
 from hpsvm.cluster.threads import ThreadExecutor
-from hpsvm.tuning.dispatch import Call, Dispatcher
+from hpsvm.engine.dispatch import Call, Dispatcher
 
 
 def test_ticks_go_on_after_a_signal_handler_that_outlasts_the_wait():

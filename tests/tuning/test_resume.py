@@ -17,8 +17,9 @@ from helpers import (
 )
 
 from hpsvm.errors import InputError, Interrupted, RunError
-from hpsvm.models import lssvm_family, smo_family
-from hpsvm.tuning import run
+from hpsvm.families import least_squares
+from hpsvm.families.smo import planning
+from hpsvm.workflows import tune
 
 GRID = {
     "train": "t.csv",
@@ -53,9 +54,9 @@ def _table(_in_own_folder):
 )
 def test_a_run_broken_many_times_equals_an_unbroken_one_and_repeats_no_task(keys, monkeypatch):
     # Tasks of one machine each, so that breaks fall inside groups and inside the refit.
-    monkeypatch.setattr(smo_family, "_LONGEST", 1e-6)
-    monkeypatch.setattr(smo_family, "_SHORTEST", 1e-6)
-    monkeypatch.setattr(lssvm_family, "_TASK_SECONDS", 1e-6)
+    monkeypatch.setattr(planning, "_LONGEST", 1e-6)
+    monkeypatch.setattr(planning, "_SHORTEST", 1e-6)
+    monkeypatch.setattr(least_squares, "_TASK_SECONDS", 1e-6)
     keys = {"train": "t.csv", "train_fraction": 0.8, **keys}
     whole = run_in_process(out="whole.h5", **keys)
     partial_sums = 0
@@ -139,7 +140,7 @@ def test_a_full_disk_leaves_the_last_good_file(monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match=r"No space left.*last good"):
         patch.setattr(os, "fsync", fsync)
-        patch.setattr(run, "_SAVE_SECONDS", 0)
+        patch.setattr(tune, "_SAVE_SECONDS", 0)
         run_in_process(PINES)
     assert sorted(os.listdir()) == ["r.h5", "t.csv"]
     assert summary_of("r.h5")["status"] == "running"

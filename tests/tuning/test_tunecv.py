@@ -86,12 +86,12 @@ def test_a_class_of_one_row_does_no_harm(kind, multiclass, cv):
 
 
 def test_leave_one_out_cut_into_stripes_equals_one_piece(monkeypatch):
-    from hpsvm.models import smo_family
+    from hpsvm.families.smo import planning
 
     X, y = blobs(200)
     whole = TuneCV(SVC(), GRID, cv="loo", scoring="roc_auc")
     expected = scores(whole, X, y)
-    monkeypatch.setattr(smo_family, "_LONGEST", 1e-5)
+    monkeypatch.setattr(planning, "_LONGEST", 1e-5)
     np.testing.assert_allclose(scores(whole, X, y), expected, atol=1e-4)
 
 

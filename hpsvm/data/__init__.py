@@ -1,0 +1,1 @@
+"""From files to rows, labels, splits and preprocessing."""

@@ -1,0 +1,46 @@
+"""What no model can be trained on, whether it comes from a file or from Python."""
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.matrix import Matrix
+from hpsvm.validation.splits import HELD
+
+MAX_CLASSES = 500
+_LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
+
+
+def check_folds(metric: str, y: np.ndarray, roles: np.ndarray) -> None:
+    for number, role in enumerate(roles if metric == "roc_auc" else (), 1):
+        if len(np.unique(y[role & HELD > 0])) < 2:
+            raise InputError(f"fold {number} holds out one class only, so it has no ROC area")
+
+
+def check_magnitude(source: str, X: Matrix) -> None:
+    if not (largest := max(float(X.max()), -float(X.min()))) < _LARGEST_VALUE:
+        raise InputError(
+            f"{source} holds the value {largest:g}, and the limit is {_LARGEST_VALUE:g}; "
+            "is it a code for missing data?"
+        )
+
+
+def check_kernel_matrix(K: np.ndarray) -> None:
+    if K.shape[0] != K.shape[1]:
+        raise InputError(f"a precomputed kernel must be square, but its shape is {K.shape}")
+    limit = 1e-4 * max(K.max(), -K.min())  # Files hold rounded values.
+    for row in range(len(K)):
+        if (gaps := abs(K[row] - K[:, row])).max() > limit:
+            raise InputError(
+                f"a precomputed kernel must be symmetric, but rows {row + 1} and "
+                f"{gaps.argmax() + 1} disagree on their value"
+            )
+
+
+def check_classes(count: int) -> None:
+    if count < 2:
+        raise InputError("the training data have only one class; a classifier needs at least two")
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"the training data have {count:,} classes, and the limit is {MAX_CLASSES}; "
+            "if the label is a quantity, use the model svr or lssvr"
+        )

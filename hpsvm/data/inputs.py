@@ -1,0 +1,242 @@
+"""From a job's files to a problem. Everything that can be wrong with them is found here."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import compress, zip_longest
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hpsvm.data import labelling
+from hpsvm.data.checks import check_folds, check_magnitude
+from hpsvm.data.preprocessing import fit_scaling
+from hpsvm.data.samples import Samples, from_rows
+from hpsvm.data.scene_samples import from_scene
+from hpsvm.dataset import Dataset
+from hpsvm.engine.problems import make_problem
+from hpsvm.errors import InputError, Notice
+from hpsvm.fitted import Recipe, Scaling, Schema
+from hpsvm.formats.arrays import holds_arrays
+from hpsvm.formats.encoding import encoded, indicators, learn_encoding
+from hpsvm.formats.labels import meaning, target_values
+from hpsvm.formats.maps import NO_CLASS
+from hpsvm.formats.paths import locate
+from hpsvm.formats.polygons import holds_polygons
+from hpsvm.formats.rasters import is_scene
+from hpsvm.formats.text import read_words
+from hpsvm.job.job import Job
+from hpsvm.matrix import Matrix, as_dense, packed
+from hpsvm.problem import Problem
+from hpsvm.validation.splits import HELD, TRAIN, make_roles, roles_from_numbers
+
+
+@dataclass(frozen=True)
+class TestSet:
+    X: Matrix  # Not yet scaled.
+    y: np.ndarray
+    classes: tuple[str, ...]  # The training classes, then any others.
+    origin: str
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A scene at every `step`-th pixel, for the report."""
+
+    X: np.ndarray
+    cells: np.ndarray  # (rows of X, 2)
+    truth: np.ndarray  # Each cell has the label of some training or test pixel within it.
+    step: int
+
+
+@dataclass(frozen=True)
+class Inputs:
+    job: Job  # With the defaults that depend on the data.
+    problem: Problem
+    roles: np.ndarray  # In the order of the user's rows.
+    scaling: Scaling
+    schema: Schema
+    test: TestSet | None
+    fingerprints: dict[str, str]
+    recipe: Recipe | None
+    warnings: list[str]
+    overview: Overview | None
+
+
+def _fingerprint(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if issparse(part):
+            digest.update(_fingerprint(*packed("", part).values()).encode())
+        elif isinstance(part, np.ndarray):
+            digest.update(repr(part.shape).encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(repr(part).encode())
+    return digest.hexdigest()
+
+
+def _check_present(job: Job) -> None:
+    for path in (job.train, job.test, job.labels, job.test_labels, job.train_mask):
+        if job.source and path and not (file := locate(path)[0]).exists():
+            raise InputError(
+                f"{file.name} is missing; get it from {job.source}, "
+                f"and put it in {file.parent.resolve()}"
+            )
+
+
+def read_samples(job: Job, notice: Notice) -> Samples:
+    _check_present(job)
+    # Some rasters are plain text, and only their labels show what they are.
+    mapped = job.labels and not holds_arrays(job.labels) and not holds_arrays(job.train)
+    mapped = mapped and job.labels and (holds_polygons(job.labels) or is_scene(job.labels))
+    return from_scene(job, notice) if mapped or is_scene(job.train) else from_rows(job, notice)
+
+
+def _words(path: Path, samples: Samples) -> list[str]:
+    """One for each training row. The file may count those that have no label, too."""
+    if samples.labelled is not None:
+        with suppress(InputError):
+            return list(compress(read_words(path, len(samples.labelled)), samples.labelled))
+    return read_words(path, samples.train.X.shape[0])
+
+
+def _roles(job: Job, samples: Samples, y: np.ndarray) -> np.ndarray:
+    train = samples.train
+    if job.folds:
+        words = _words(job.folds, samples)
+        for word in words:
+            if isinstance(number := meaning(word), str) or number % 1:
+                raise InputError(f"{job.folds}: {word!r} is not a fold number")
+        return roles_from_numbers(np.array([meaning(word) for word in words]))
+    groups = train.columns.get(job.groups or "")
+    if job.groups and groups is None:
+        groups = np.array(_words(Path(job.groups), samples))
+    if job.spatial_folds and samples.recipe:
+        groups = train.columns["group"]
+    roles = make_roles(job.validation, y, job.family.classifies, job.seed, groups)
+    if job.spatial_folds:
+        from hpsvm.scenes.sampling import buffered
+
+        roles = buffered(roles, train.columns["place"], job.chosen_buffer)
+        if not (roles == TRAIN).any(axis=1).all():
+            raise InputError("the buffer leaves a fold no training pixel; use larger blocks")
+    return roles
+
+
+def _refuse_kernel_matrix(train: Dataset) -> None:
+    (rows, width), zero_based = train.X.shape, train.schema.first_index == 0
+    if (
+        zero_based
+        and width == rows + 1
+        and (np.arange(1, width) == as_dense(train.X[:, :1]).T).all()
+    ):
+        raise InputError(f"{train.source} is a precomputed kernel; use hpsvm svm-train -t 4")
+
+
+def _lost_classes(
+    job: Job, schema: Schema, y: np.ndarray, roles: np.ndarray, test: TestSet | None
+) -> Iterator[str]:
+    """Warnings of the classes that a scene's split or its spatial folds leave on one side only."""
+    known = np.arange(len(schema.classes))
+    untrained = [k for role in roles for k in np.setdiff1d(y[role & HELD > 0], y[role & TRAIN > 0])]
+    lost = {
+        "have no test pixel": np.setdiff1d(known, test.y) if test else [],
+        "have no training pixel": range(len(known), len(test.classes)) if test else [],
+        "have no training pixel in some fold": sorted(set(untrained)) * job.spatial_folds,
+    }
+    labels = test.classes if test else schema.classes
+    titles = [
+        " ".join(both).strip() for both in zip_longest(labels, schema.class_names, fillvalue="")
+    ]
+    for fate, classes in lost.items():
+        if len(classes):
+            yield f"these classes {fate}: {', '.join(titles[k] for k in classes)}"
+
+
+def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Notice) -> TestSet:
+    check_magnitude(test.source, test.X)
+    if test.labels is None:  # A series is its own target.
+        return TestSet(test.X, test.X, (), origin)
+    if not classes:
+        return TestSet(test.X, target_values(test), (), origin)
+    return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin)
+
+
+def _overview(samples: Samples, y: np.ndarray, test: TestSet | None) -> Overview | None:
+    if not (pixels := samples.overview):
+        return None
+    step = samples.step
+    truth = np.full(
+        [-(-side // step) for side in samples.shape], NO_CLASS if y.dtype.kind == "i" else np.nan
+    )
+    for part, values in ((samples.train, y), (samples.test, test.y if test else None)):
+        if part:
+            truth[tuple((part.columns["place"] // step).T)] = values
+    return Overview(pixels.X, pixels.columns["place"] // step, truth, step)
+
+
+def load_inputs(job: Job, notice: Notice) -> Inputs:
+    samples = read_samples(job, notice)
+    schema, tol = samples.train.schema, job.tol or 1e-3
+    schema = learn_encoding(samples.train, notice) if schema.categories else schema
+    train = encoded(samples.train, schema, notice)
+    check_magnitude(train.source, train.X)
+    _refuse_kernel_matrix(train)
+    if job.family.classifies:
+        y, classes = labelling.of_training_rows(train)
+        names = tuple(samples.legend.get(label, "") for label in classes)
+        colours = tuple(samples.colours.get(label, "") for label in classes)
+        schema = replace(schema, classes=classes, class_names=names, class_colours=colours)
+        weights = labelling.weights(job.class_weight, y, classes)
+    elif job.family.target == "series":
+        y, weights = np.zeros(len(train.X)), np.ones(len(train.X))
+    else:
+        y = target_values(train)
+        check_magnitude(train.source, y)
+        weights, tol = np.ones(len(y)), job.tol or 1e-3 * (float(y.std()) if np.ptp(y) else 1.0)
+    if len(y) < 2:
+        raise InputError(f"{train.source} has only one row")
+    roles = _roles(job, samples, y)
+    check_folds(job.chosen_metric, y, roles)
+    if schema.classes:
+        folds = len(roles) // job.validation.repeats
+        labelling.review(schema, np.bincount(y), folds, notice)
+    test = None
+    if samples.test:
+        rows = encoded(samples.test, schema, notice, "" if job.test else "the test rows")
+        test = _test_set(rows, samples.origin, schema.classes, notice)
+    lost = _lost_classes(job, schema, y, roles, test) if samples.recipe and schema.classes else ()
+
+    if schema.sparse and "scale" not in job.model_fields_set:
+        job = job.model_copy(update={"scale": "minmax"})
+        notice(
+            "the data stay sparse, and are scaled by minmax: standard would magnify rare features"
+        )
+    scaling = fit_scaling(job.scale, train.X, indicators(schema))
+    own = {key: value for key in job.family.keys if (value := getattr(job, key))}
+    own |= {"units": tuple(scaling.scale.tolist())} if job.family.target == "series" else {}
+    own |= {"multiclass": job.multiclass, "metric": job.chosen_metric, "seed": job.seed}
+    X, own = scaling.apply(train.X), own | {"tol": tol, "max_iter": job.max_iter}
+    problem = make_problem(job.family, X, y, weights, roles, job.memory, **own)
+    job = job.model_copy(update={"multiclass": problem.spec.multiclass})
+    texts = filter(None, schema.categories)
+    fingerprints = {
+        "training data": _fingerprint(train.X, y, schema.classes, schema.features, *texts),
+        "test data": _fingerprint(test.X, test.y) if test else "",
+        "folds": _fingerprint(roles),
+    }
+    return Inputs(
+        job,
+        problem,
+        roles,
+        scaling,
+        schema,
+        test,
+        fingerprints,
+        samples.recipe,
+        list(lost),
+        _overview(samples, y, test),
+    )

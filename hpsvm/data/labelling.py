@@ -1,0 +1,87 @@
+"""The classes of a job's rows, and what may be amiss with them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hpsvm.data.checks import MAX_CLASSES, check_classes
+from hpsvm.data.preprocessing import class_weights
+from hpsvm.dataset import Dataset
+from hpsvm.errors import InputError, Notice
+from hpsvm.fitted import Schema
+from hpsvm.formats.labels import class_numbers, meaning
+from hpsvm.formats.selection import listed
+
+_MANY = 20
+
+
+def of_training_rows(train: Dataset) -> tuple[np.ndarray, tuple[str, ...]]:
+    y, classes = class_numbers(train)
+    counts, meanings = np.bincount(y), [meaning(label) for label in classes]
+    words = np.array([isinstance(each, str) for each in meanings])
+    fractions = any(each % 1 for each in meanings if not isinstance(each, str))
+    scattered = len(y) > _MANY and (counts == 1).sum() > len(y) / 3
+    if scattered or len(classes) > (_MANY if fractions else MAX_CLASSES):
+        cure = "if it is a quantity, use --model svr or lssvr"
+        cure = "name another column with --label" if words.mean() > 0.5 else cure
+        limit = f", and the limit is {MAX_CLASSES} classes" * (len(classes) > MAX_CLASSES)
+        raise InputError(
+            f"the label has {len(classes):,} different values in {len(y):,} rows{limit}; {cure}"
+        )
+    if counts[words].sum() == 1 and len(classes) > 2:
+        row = int(words[y].argmax())
+        raise InputError(
+            f"{train.where(row)}: the label {classes[y[row]]!r} is the only one that is no number"
+        )
+    check_classes(len(classes))
+    return y, classes
+
+
+def _loosely(label: str) -> float | str:
+    return meaning(label.casefold().removesuffix("."))
+
+
+def of_test_rows(
+    test: Dataset, classes: tuple[str, ...], notice: Notice
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each row's class; and the training classes, then any others."""
+    y, extended = class_numbers(test, classes)
+    loose = [_loosely(label) for label in classes]
+    if alike := {
+        label: classes[loose.index(key)]
+        for label in extended[len(classes) :]
+        if loose.count(key := _loosely(label)) == 1
+    }:
+        pairs = [f"{label!r} as {known!r}" for label, known in alike.items()]
+        notice(f"test labels that training spells otherwise are counted {listed(pairs)}")
+        respelled = np.array([alike.get(label, label) for label in extended])[y]
+        y, extended = class_numbers(replace(test, labels=respelled), classes)
+    if unseen := [repr(label) for label in extended[len(classes) :]]:
+        if (y >= len(classes)).all() or len(unseen) > MAX_CLASSES:
+            raise InputError(
+                f"the labels of {test.source} ({listed(unseen)}) do not occur in training, "
+                f"which has {listed([repr(label) for label in classes])}"
+            )
+        notice(f"test labels that never occur in training count as errors: {listed(unseen)}")
+    return y, extended
+
+
+def weights(
+    given: str | dict[str, float] | None, y: np.ndarray, classes: tuple[str, ...]
+) -> np.ndarray:
+    """Each row's factor on C."""
+    if isinstance(given, dict):
+        spelling = {meaning(label): label for label in classes}
+        given = {spelling.get(meaning(label), label): weight for label, weight in given.items()}
+    return np.asarray(class_weights(given, classes, np.bincount(y))[y])
+
+
+def review(schema: Schema, counts: np.ndarray, folds: int, notice: Notice) -> None:
+    names = [f"{a} {b}".strip() for a, b in zip(schema.classes, schema.class_names, strict=True)]
+    if small := [f"{names[k]} ({counts[k]})" for k in np.flatnonzero(counts < folds)]:
+        notice(f"classes with fewer rows than folds are not held out in all: {', '.join(small)}")
+    folded = [_loosely(label) for label in schema.classes]
+    if alike := [label for label in schema.classes if folded.count(_loosely(label)) > 1]:
+        notice(
+            f"labels that differ only in case or a final dot are separate classes: {listed(alike)}"
+        )

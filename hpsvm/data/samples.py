@@ -1,0 +1,120 @@
+"""A job's training and test rows, and how files of rows give them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from hpsvm.data.checks import check_classes
+from hpsvm.dataset import Dataset
+from hpsvm.errors import InputError, Notice
+from hpsvm.fitted import Recipe, Schema
+from hpsvm.formats import read_rows_like, read_training_rows, with_labels
+from hpsvm.formats.arrays import holds_arrays
+from hpsvm.formats.cells import is_missing
+from hpsvm.formats.encoding import check_series
+from hpsvm.formats.labels import class_numbers
+from hpsvm.formats.selection import ColumnChoice
+from hpsvm.job.job import Job
+from hpsvm.job.keys import SCENE_KEYS
+from hpsvm.validation.splits import draw_quotas
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A scene's datasets have the columns "place" and "group", for spatial folds."""
+
+    train: Dataset
+    test: Dataset | None
+    origin: str  # What kind of rows the test rows are.
+    recipe: Recipe | None = None
+    legend: dict[str, str] = field(default_factory=dict)
+    colours: dict[str, str] = field(default_factory=dict)
+    labelled: np.ndarray | None = None  # Which of the file's rows `train` holds, if it lost any.
+    overview: Dataset | None = None  # Every `step`-th pixel of a scene each way, without labels.
+    step: int = 1
+    shape: tuple[int, ...] = ()
+
+
+def class_quotas(
+    job: Job, data: Dataset, fraction: float, notice: Notice
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class, and how many training rows each class should get."""
+    y = np.zeros(data.X.shape[0], int)
+    classes: tuple[str, ...] = ("all",)
+    if job.family.classifies:
+        y, classes = class_numbers(data)
+        check_classes(len(classes))
+    counts = np.bincount(y)
+    if not job.train_per_class:
+        return y, np.maximum(np.rint(fraction * counts), 1).astype(int)
+    quotas = np.minimum(job.train_per_class, (counts + 1) // 2)
+    if small := [
+        f"{classes[k]} ({quotas[k]})" for k in np.flatnonzero(quotas < job.train_per_class)
+    ]:
+        notice(f"small classes give only half their rows to training: {', '.join(small)}")
+    return y, quotas
+
+
+def _has_label(data: Dataset, notice: Notice) -> np.ndarray | None:
+    """A mask of the rows that have a label, unless all do. LIBSVM's rows must."""
+    if data.labels is None or data.form.startswith("LIBSVM"):
+        return None
+    gaps = np.isin(data.labels, [text for text in set(data.labels.tolist()) if is_missing(text)])
+    if gaps.any():
+        first = data.where(int(gaps.argmax()))
+        notice(f"rows without a label are left out: {gaps.sum():,}; the first is in {first}")
+    return ~gaps if gaps.any() else None
+
+
+def _test_rows(job: Job, path: Path, schema: Schema, notice: Notice) -> Dataset | None:
+    test = read_rows_like(path, schema, notice, labelled=not job.test_labels)
+    test = with_labels(test, job.test_labels) if job.test_labels else test
+    if (kept := _has_label(test, notice)) is not None:
+        test = test.part(kept)
+    if test.labels is None or not len(test.labels):
+        lack = f"column {schema.label!r}" if schema.label and test.labels is None else "labels"
+        notice(f"{path} has no {lack}, so it is not scored; hpsvm predict labels its rows")
+        return None
+    return test
+
+
+def _from_series(job: Job, notice: Notice) -> Samples:
+    data = check_series(
+        read_training_rows(job.train, ColumnChoice(job.label, job.drop, labelled=False), notice)
+    )
+    if job.test:
+        test = read_rows_like(job.test, data.schema, notice, labelled=False)
+        return Samples(data, check_series(test), "steps ahead")
+    past = np.arange(len(data.X)) < (job.train_fraction or 1) * len(data.X)
+    return Samples(data.part(past), None if past.all() else data.part(~past), "steps ahead")
+
+
+def from_rows(job: Job, notice: Notice) -> Samples:
+    if given := [key for key in SCENE_KEYS if getattr(job, key) not in (None, [])]:
+        raise InputError(f"{given[0]} applies to a scene, but {job.train} holds rows")
+    if job.family.target == "series":
+        return _from_series(job, notice)
+    if job.label and job.labels:
+        raise InputError("label and labels both give the rows' labels; give one of them")
+    aside = [job.groups] if job.groups and not Path(job.groups).is_file() else []
+    choice = ColumnChoice(job.label, job.drop, job.categorical, aside, labelled=not job.labels)
+    data = read_training_rows(job.train, choice, notice)
+    data = with_labels(data, job.labels) if job.labels else data
+    if (
+        job.label is None
+        and (data.schema.label or holds_arrays(job.train))
+        and data.schema.label_column >= 0
+    ):
+        name = repr(data.schema.label) if data.schema.label else data.schema.label_column + 1
+        notice(f"the label is the last column, {name}; --label names another")
+    if (kept := _has_label(data, notice)) is not None:
+        data = data.part(kept)
+    if data.labels is None or not len(data.labels):
+        raise InputError(f"no row of {data.source} has a label; --labels names a file of them")
+    if job.test:
+        return Samples(data, _test_rows(job, job.test, data.schema, notice), "file", labelled=kept)
+    if not job.train_fraction and not job.train_per_class:
+        return Samples(data, None, "", labelled=kept)
+    chosen = draw_quotas(*class_quotas(job, data, job.train_fraction or 1, notice), job.seed)
+    return Samples(data.part(chosen), None if chosen.all() else data.part(~chosen), "random rows")

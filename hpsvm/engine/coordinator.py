@@ -1,0 +1,250 @@
+"""The loop of ask, plan, run, reduce and tell; then the final fit."""
+
+import hashlib
+import uuid
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpsvm.engine import worker
+from hpsvm.engine.dispatch import Call, Dispatcher, Done, describe
+from hpsvm.engine.memory import MemoryBudget
+from hpsvm.engine.trials import Partial, Trials
+from hpsvm.errors import RunError
+from hpsvm.families import family_of
+from hpsvm.fitted import Model
+from hpsvm.problem import Problem
+from hpsvm.scoring.calibration import fit_sigmoids
+from hpsvm.scoring.held_out import HeldOut, gather
+from hpsvm.scoring.scores import FoldScores
+from hpsvm.search.protocol import Ask, Outcome, Search, tell
+from hpsvm.search.space import Point
+from hpsvm.tasks import Setting, Task, accumulate
+from hpsvm.validation.metrics import METRICS
+
+
+@dataclass
+class Group:
+    """Tasks whose sums belong together, and the trials that they serve."""
+
+    tasks: list[Task]
+    rows: list[int]
+    key: str = ""  # Names its partial sums, if it has any.
+
+
+def new_trials(problem: Problem) -> Trials:
+    return Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
+
+
+def enter_round(
+    problem: Problem, trials: Trials, asks: list[Ask], earlier: Trials | None
+) -> tuple[list[int], int]:
+    """Each ask's row, and how many pairs of setting and fold the round adds.
+
+    That count ignores what an earlier run finished, so that a resumed round is cut as before.
+    """
+    rows: list[int] = []
+    added: dict[Setting, int] = defaultdict(int)
+    for ask in asks:
+        if (row := trials.index.get(ask.point)) is None:
+            row = trials.add(ask.point)
+            if earlier:
+                trials.inherit(row, earlier)
+        more = max((ask.folds or trials.folds) - int(trials["asked"][row]), 0)
+        trials["asked"][row] += more
+        setting = family_of(problem).setting(ask.point)[0]
+        added[setting] = max(added[setting], more)
+        rows.append(row)
+    return rows, sum(added.values())
+
+
+def plan_round(
+    problem: Problem, trials: Trials, rows: Iterable[int], round_size: int
+) -> Iterator[Group]:
+    """The work still missing for these trials. Those that share a setting share a path of C."""
+    paths: dict[Setting, dict[float, int]] = defaultdict(dict)
+    for row in rows:
+        setting, C = family_of(problem).setting(trials.points[row])
+        paths[setting][C] = row
+    # A round ends sooner if its last tasks are short. Narrow kernels take longest to fit, but
+    # leave-one-out's refits take longest at the large C that wide kernels need.
+    order = sorted(paths, key=lambda each: each.kernel.gamma, reverse=not problem.leave_one_out)
+    for number, setting in enumerate(order):
+        path, left = paths[setting], round_size * (len(paths) - number) // len(paths)
+        Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
+        missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]
+        missing &= np.arange(trials.folds) < trials["asked"][members, None]
+        alike = defaultdict(list)
+        for fold in np.flatnonzero(missing.any(axis=0)).tolist():
+            alike[missing[:, fold].tobytes()].append(fold)
+        for folds in alike.values():
+            lacking = missing[:, folds[0]]
+            plan = family_of(problem).plan
+            for tasks in plan(problem, setting, tuple(Cs[lacking].tolist()), tuple(folds), left):
+                yield Group(tasks, members[lacking].tolist())
+
+
+class Coordinator:
+    """Runs one problem's search and fits on the dispatcher's executor.
+
+    It fills `trials`. What `earlier` and `pending` hold from another run is not computed again.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        dispatcher: Dispatcher,
+        memory: MemoryBudget,
+        trials: Trials | None = None,
+        earlier: Trials | None = None,
+        pending: dict[str, Partial] | None = None,
+    ) -> None:
+        self.problem, self.family, self.dispatcher = problem, family_of(problem), dispatcher
+        self.trials = new_trials(problem) if trials is None else trials
+        self.earlier, self.pending = earlier, {} if pending is None else pending
+        self.family.compile(problem)
+        self._spec = replace(
+            problem.spec, cache=memory.cache_size(self.family.memory_need(problem))
+        )
+        self.rounds = 0
+        self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
+        self.tasks_planned = self.tasks_done = 0  # Of the final fit, or of its calibration.
+        self._key = uuid.uuid4().hex
+        dispatcher.executor.share(self._key, problem.arrays)
+
+    def search(self, search: Search) -> None:
+        """Evaluate what the search asks for, round by round, until it ends."""
+        asks = tell(search, None)
+        while asks:
+            known = len(self.trials)
+            rows, round_size = enter_round(self.problem, self.trials, asks, self.earlier)
+            self.trials["round"][known:] = self.rounds
+            groups = plan_round(self.problem, self.trials, dict.fromkeys(rows), round_size)
+            for group, done in self._complete(groups):
+                self._record(group, done)
+            if len(self.trials.causes) == len(self.trials):
+                raise RunError(f"every trial failed; the first: {self.trials.causes[0]}")
+            self.rounds += 1
+            asks = tell(search, [self._outcome(*both) for both in zip(rows, asks, strict=True)])
+
+    def release(self) -> None:
+        """Let the workers free this problem's arrays and all that they have derived from them."""
+        self.dispatcher.executor.release(self._key)
+
+    def best(self) -> int:
+        """The winner's row among the trials."""
+        if (row := self.trials.best()) is None:
+            raise RunError(f"no trial was completed: {next(iter(self.trials.causes.values()), '')}")
+        return row
+
+    def _outcome(self, row: int, ask: Ask) -> Outcome:
+        """Only what was asked for: a replayed search must not see further than it first did."""
+        trials, folds = self.trials, (row, slice(ask.folds))
+        costs, losses = trials.sign * trials["fold_scores"][folds], trials["fold_losses"][folds]
+        if trials["failed"][row] or not trials["fold_converged"][folds].all():
+            return Outcome(np.full_like(costs, np.inf), np.full_like(costs, np.inf))
+        return Outcome(costs, losses.copy())
+
+    def _calls(self, groups: Iterable[Group]) -> Iterator[Call]:
+        for group in groups:
+            if len(group.tasks) > 1 or not group.rows:
+                # The name covers the cut too, in case another version of hpsvm cuts differently.
+                group.key = hashlib.sha256(repr(group.tasks).encode()).hexdigest()[:24]
+            self.tasks_done += len(self.pending.get(group.key, Partial()).done)
+            yield from self._next_stage(group)
+
+    def _next_stage(self, group: Group) -> Iterator[Call]:
+        """The unfinished tasks of the group's first unfinished stage."""
+        partial = self.pending.get(group.key, Partial())
+        left = [both for both in enumerate(group.tasks) if both[0] not in partial.done]
+        for number, task in left:
+            if task.stage > left[0][1].stage or self.trials["failed"][group.rows].any():
+                return
+            if task.stage:
+                task = self.family.second_stage(task, partial.sums)
+            function = worker.sums if group.key else worker.scores
+            yield Call((group, number), function, (self._key, self._spec, task))
+
+    def _complete(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Done]]:
+        """Each group once it is finished or has failed, with its scores or its total."""
+        sources = deque([self._calls(groups)])
+
+        def draw() -> Call | None:
+            """Second stages go first, to free their sums. There may be more after a None."""
+            while not (call := next(sources[0], None)) and len(sources) > 1:
+                sources.popleft()
+            return call
+
+        for done in self.dispatcher.map(iter(draw, object())):
+            group, number = done.tag
+            if done.error:
+                self.pending.pop(group.key, None)
+                yield group, done
+                continue
+            self.planned_seconds += group.tasks[number].seconds
+            self.measured_seconds += done.seconds
+            if not group.key:
+                yield group, done
+                continue
+            partial = self.pending.setdefault(group.key, Partial())
+            accumulate(partial.sums, done.value)
+            partial.done.add(number)
+            partial.seconds += done.seconds
+            self.tasks_done += 1
+            if (count := len(partial.done)) < len(group.tasks):
+                if group.tasks[count].stage > group.tasks[count - 1].stage:
+                    sources.appendleft(self._next_stage(group))
+            elif not group.tasks[0].outputs:
+                del self.pending[group.key]
+                yield group, done._replace(value=partial.sums, seconds=partial.seconds)
+
+    def _record(self, group: Group, done: Done) -> None:
+        trials, task = self.trials, group.tasks[0]
+        trials["finished"][group.rows] = self.dispatcher.now()
+        if done.error:
+            for row in group.rows:
+                trials.fail(row, describe(done.error))
+            return
+        result: FoldScores = (
+            self.family.scores(self.problem, task, done.value) if group.key else done.value
+        )
+        cells = np.ix_(group.rows, task.folds)
+        trials["fold_scores"][cells], trials["fold_losses"][cells] = result.scores, result.losses
+        trials["fold_support"][cells] = result.support
+        trials["fold_converged"][cells] = result.converged
+        trials["fold_seconds"][cells] = done.seconds / result.scores.size
+        for k in np.flatnonzero(np.isnan(result.scores).any(axis=1)):
+            trials.fail(group.rows[k], "its held-out outputs are not finite")
+
+    def fit(self, point: Point) -> Model:
+        """The model on all rows. A task's error is the cause of the `RunError` that is raised."""
+        setting, C = self.family.setting(point)
+        tasks = self.family.plan_fit(self.problem, setting, C)
+        self.tasks_planned, self.tasks_done = len(tasks), 0
+        for _, done in self._complete([Group(tasks, [])]):
+            if done.error:
+                raise RunError(f"the final fit failed: {describe(done.error)}") from done.error
+            total = done.value
+            break
+        if not (np.isfinite(total["coef"]).all() and np.isfinite(total["bias"]).all()):
+            raise RunError("the fit is not finite; scale the data, or lower C or gamma")
+        return self.family.assemble(self.problem, setting, total)
+
+    def held_out(self, point: Point) -> HeldOut:
+        """The groups' totals stay pending until the last is there, so that a stop loses none."""
+        (setting, C), folds = self.family.setting(point), tuple(range(len(self.problem.roles)))
+        groups = [
+            Group([replace(task, outputs=True) for task in tasks], [])
+            for tasks in self.family.plan(self.problem, setting, (C,), folds, len(folds))
+        ]
+        self.tasks_planned, self.tasks_done = sum(len(group.tasks) for group in groups), 0
+        for _, done in self._complete(groups):
+            assert done.error
+            raise RunError(f"a fold's fit failed: {describe(done.error)}") from done.error
+        totals = [(group.tasks[0], self.pending.pop(group.key).sums) for group in groups]
+        return gather(self.problem, totals)
+
+    def calibrated(self, model: Model, point: Point) -> Model:
+        return replace(model, sigmoids=fit_sigmoids(self.problem, self.held_out(point)))

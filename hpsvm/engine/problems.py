@@ -1,0 +1,31 @@
+"""Building the problem that a coordinator works on."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpsvm.families import Family
+from hpsvm.matrix import Matrix
+from hpsvm.problem import Problem
+
+
+def make_problem(
+    family: Family,
+    X: Matrix,
+    y: np.ndarray,
+    weights: np.ndarray,
+    roles: np.ndarray | None = None,
+    memory: int | None = None,
+    **spec_fields: Any,
+) -> Problem:
+    """Order the rows and choose the solver. Without `roles`, the problem can only be fitted.
+
+    The job's own `memory` may choose the solver; the machine that it happens to run on never does.
+    """
+    spec = family.spec(**spec_fields)
+    roles = np.zeros((0, len(y)), np.int8) if roles is None else roles
+    problem = Problem(spec, family.arrange(spec, X, y, weights, roles))
+    if memory and family.memory_need(problem).size > memory:
+        return Problem(replace(spec, large=True), problem.arrays)
+    return problem

@@ -1,0 +1,117 @@
+"""The table of trials. It is also the memory that lets a replayed search skip finished work."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hpsvm.parameters import PARAMETERS
+from hpsvm.search.protocol import rounded
+from hpsvm.search.space import Point, Value
+from hpsvm.tasks import Sums
+
+STATUSES = ("ok", "running", "cut_short", "unconverged", "failed")
+OK, RUNNING, CUT_SHORT, UNCONVERGED, FAILED = range(5)
+
+PER_FOLD = {
+    "fold_scores": "f8",  # NaN until the fold is finished.
+    "fold_losses": "f8",
+    "fold_seconds": "f8",
+    "fold_support": "i8",
+    "fold_converged": "?",
+}
+
+
+@dataclass
+class Partial:
+    """The finished tasks of a group that is not finished."""
+
+    done: set[int] = field(default_factory=set)
+    sums: Sums = field(default_factory=Sums)
+    seconds: float = 0.0
+
+
+def params_of(point: Point) -> dict[str, Value]:
+    return {k: int(v) if k in PARAMETERS and PARAMETERS[k].whole else v for k, v in point}
+
+
+class Trials:
+    """One row per point, in the order the search asked. `sign` × score is a cost."""
+
+    def __init__(self, folds: int, sign: int) -> None:
+        self.folds, self.sign = folds, sign
+        fields = [("kernel", "S16"), ("asked", "i4"), ("round", "i4"), ("failed", "?")]
+        fields += [(name, "f8") for name in (*PARAMETERS, "finished")]
+        self._rows = np.zeros(64, [*fields, *((n, kind, (folds,)) for n, kind in PER_FOLD.items())])
+        self.points: list[Point] = []
+        self.index: dict[Point, int] = {}
+        self.causes: dict[int, str] = {}
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self._rows[column][: len(self)]
+
+    def add(self, point: Point) -> int:
+        row = self.index[point] = len(self)
+        if row == len(self._rows):
+            self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
+        self.points.append(point)
+        values, entry = dict(point), self._rows[row]
+        entry["kernel"] = values["kernel"]
+        entry["fold_scores"] = entry["fold_losses"] = np.nan
+        for name in PARAMETERS:
+            entry[name] = values.get(name, np.nan)
+        return row
+
+    def inherit(self, row: int, earlier: "Trials") -> None:
+        """Take over what an earlier run computed for this point. Failures are tried again."""
+        if (source := earlier.index.pop(self.points[row], None)) is not None:
+            for name in (*PER_FOLD, "finished"):
+                self[name][row] = earlier[name][source]
+
+    def fail(self, row: int, cause: str) -> None:
+        self["failed"][row] = True
+        self.causes.setdefault(row, cause)
+
+    def started(self) -> np.ndarray:
+        """The rows that have something to show."""
+        return np.flatnonzero(self["failed"] | ~np.isnan(self["fold_scores"]).all(axis=1))
+
+    def statuses(self, searching: bool = False) -> np.ndarray:
+        """Indices into STATUSES."""
+        finished = (~np.isnan(self["fold_scores"])).sum(axis=1)
+        cases = {
+            FAILED: self["failed"],
+            RUNNING: searching & (finished < self["asked"]),
+            CUT_SHORT: np.minimum(finished, self["asked"]) < self.folds,
+            UNCONVERGED: ~self["fold_converged"].all(axis=1),
+        }
+        return np.select(list(cases.values()), list(cases), OK)
+
+    def scores(self) -> np.ndarray:
+        """The mean over the folds, or NaN if the trial is incomplete."""
+        complete = np.isin(self.statuses(), (OK, UNCONVERGED))
+        return np.where(complete, self["fold_scores"].mean(axis=1), np.nan)
+
+    def best(self) -> int | None:
+        """The winner: by score, then by held-out loss, then by smoothness.
+
+        A trial that did not converge can win only if no other is complete.
+        """
+        statuses = self.statuses()
+        status = OK if (statuses == OK).any() else UNCONVERGED
+        rows = np.flatnonzero(statuses == status)
+        if not len(rows):
+            return None
+        for costs in (self.sign * self["fold_scores"], self["fold_losses"]):
+            means = costs[rows].mean(axis=1)
+            near = np.flatnonzero(means <= means.min() + 1e-10 * abs(means.min()))
+            rows = rows[[k for k in near if rounded(means[k]) == rounded(means.min())]]
+        compared = sorted(
+            (p.tie_order, n) for n, p in PARAMETERS.items() if p.tie_order is not None
+        )
+        keys = [
+            self[n][rows] * (-1 if PARAMETERS[n].smoother_when_larger else 1) for _, n in compared
+        ]
+        return int(rows[np.lexsort(np.nan_to_num(keys[::-1]))[0]])

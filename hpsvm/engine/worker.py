@@ -1,0 +1,68 @@
+"""The functions that run on workers."""
+
+import os
+import platform
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpsvm.cluster import shared
+from hpsvm.families import FAMILIES
+from hpsvm.fitted import Model, Scaling
+from hpsvm.matrix import Matrix, packed, unpacked
+from hpsvm.models import prediction
+from hpsvm.problem import Problem, Spec
+from hpsvm.scoring.scores import FoldScores
+from hpsvm.tasks import Task, TaskSums, accumulate
+
+_MODEL_ARRAYS, _SCALING_ARRAYS = (
+    ("rows", "coef", "bias", "sigmoids"),
+    ("offset", "scale", "columns"),
+)
+
+
+def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float, Hashable]:
+    """The result, its seconds, and which worker ran it."""
+    start, worker = time.perf_counter(), (platform.node(), os.getpid(), threading.get_ident())
+    return function(*args), time.perf_counter() - start, worker
+
+
+def _problem(key: str, spec: Spec) -> Problem:
+    return shared.derive(key, spec, lambda arrays: Problem(spec, arrays))
+
+
+def sums(key: str, spec: Spec, task: Task) -> TaskSums:
+    with np.errstate(all="ignore"):  # Whatever is not finite fails its trial.
+        return FAMILIES[spec.model].run(_problem(key, spec), task)
+
+
+def scores(key: str, spec: Spec, task: Task) -> FoldScores:
+    """For a task that is a whole group: only the scores travel."""
+    with np.errstate(all="ignore"):
+        total = accumulate({}, sums(key, spec, task))
+        return FAMILIES[spec.model].scores(_problem(key, spec), task, total)
+
+
+def split_for_sharing(
+    model: Model, scaling: Scaling
+) -> tuple[dict[str, np.ndarray], Model, Scaling]:
+    """The arrays to share once, and the rest, which travels with each call of `apply`."""
+    arrays = {name: getattr(model, name) for name in _MODEL_ARRAYS}
+    arrays |= {name: getattr(scaling, name) for name in _SCALING_ARRAYS}
+    shares = {name: array for name, array in arrays.items() if array is not None}
+    bare: dict[str, Any] = dict.fromkeys([*_MODEL_ARRAYS, "vectors", "log", "weights"])
+    outline = replace(model, **bare), Scaling(scaling.method, np.empty(0), np.empty(0))
+    return shares | packed("vectors", model.vectors), *outline
+
+
+def apply(key: str, model: Model, scaling: Scaling, method: str, X: Matrix) -> Any:
+    """A function of `prediction`, for the model whose arrays are shared."""
+    arrays: Any = shared.fetch(key)
+    vectors = unpacked("vectors", arrays)
+    model = replace(model, vectors=vectors, **{name: arrays.get(name) for name in _MODEL_ARRAYS})
+    scaling = replace(scaling, **{name: arrays.get(name) for name in _SCALING_ARRAYS})
+    return getattr(prediction, method)(*prediction.ready(model, scaling, X))

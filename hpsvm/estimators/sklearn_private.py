@@ -1,0 +1,21 @@
+"""All that hpsvm takes from scikit-learn's private names, which a test checks for.
+
+There is no public way to raise its error for a bad parameter, which its estimator checks expect.
+"""
+
+from typing import Any
+
+from sklearn.utils._param_validation import (
+    Interval,
+    Options,
+    StrOptions,
+    validate_parameter_constraints,
+)
+
+__all__ = ["Constraints", "Interval", "Options", "StrOptions", "check_parameters"]
+
+Constraints = dict[str, list[Any]]
+
+
+def check_parameters(estimator: Any, constraints: Constraints) -> None:
+    validate_parameter_constraints(constraints, estimator.get_params(), type(estimator).__name__)

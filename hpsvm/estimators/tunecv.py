@@ -1,0 +1,268 @@
+"""The tuner as a scikit-learn estimator."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.metrics import cohen_kappa_score, get_scorer
+from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hpsvm.cluster import resources
+from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.threads import ThreadExecutor
+from hpsvm.data.checks import check_folds, check_magnitude
+from hpsvm.engine.advice import search_warnings
+from hpsvm.engine.coordinator import Coordinator
+from hpsvm.engine.spaces import plan_search
+from hpsvm.engine.trials import STATUSES, Trials, params_of
+from hpsvm.errors import InputError
+from hpsvm.estimators.base import Machines
+from hpsvm.estimators.bayesian import Bayesian
+from hpsvm.estimators.sklearn_private import check_parameters
+from hpsvm.job.job import SearchKeys, validated
+from hpsvm.kernels import KERNELS
+from hpsvm.matrix import Matrix
+from hpsvm.parameters import Range
+from hpsvm.problem import Problem
+from hpsvm.scoring.calibration import fit_sigmoids
+from hpsvm.search import Strategy
+from hpsvm.search.protocol import rounded
+from hpsvm.validation.splits import make_roles, roles_of
+
+_SCORERS = {
+    "neg_mean_squared_error": "mse",
+    "neg_mean_absolute_error": "mae",
+    "neg_max_error": "max_error",
+    "neg_median_absolute_error": "median_ae",
+}
+
+
+class TuneCV(MetaEstimatorMixin, BaseEstimator):
+    """Tune one of hpsvm's classifiers or regressors, in the manner of GridSearchCV.
+
+    Without `param_grid`, C and gamma are searched by "auto". With one, its parameters are
+    searched by "grid", and the others keep the estimator's values; any other search also
+    tunes C and gamma. `search`, `refine`, `log2c`,
+    `log2g`, `budget`, `refine_budget`, `chains` and `starts` are as in a job file.
+
+    `cv` is what GridSearchCV takes, or one of "5x3", "group:5", "holdout:0.2" and "loo".
+    `scoring` names a metric. As in scikit-learn, higher scores are better, so errors are negated.
+    The work runs on `n_jobs` threads (−1: all cores), or on the cluster of a Dask `client`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        search: str | None = None,
+        refine: str = "none",
+        log2c: Any = None,
+        log2g: Any = None,
+        budget: int | None = None,
+        refine_budget: int | None = None,
+        chains: int = 5,
+        starts: int | None = None,
+        cv: Any = 5,
+        scoring: str | None = None,
+        refit: bool = True,
+        n_jobs: int | None = None,
+        client: Any = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator, self.param_grid = estimator, param_grid
+        self.search, self.refine, self.log2c, self.log2g = search, refine, log2c, log2g
+        self.budget, self.refine_budget = budget, refine_budget
+        self.chains, self.starts = chains, starts
+        self.cv, self.scoring, self.refit = cv, scoring, refit
+        self.n_jobs, self.client, self.random_state = n_jobs, client, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+    def __sklearn_clone__(self) -> Self:
+        # A client is a connection: it can be shared, but not copied.
+        params = self.get_params(deep=False)
+        return type(self)(
+            **{k: v if k == "client" else clone(v, safe=False) for k, v in params.items()}
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "client": None}
+
+    def _always_tuned(self) -> set[str]:
+        """What is searched even if `param_grid` does not name it."""
+        by_itself = not self.param_grid or (self.search or "grid").lower() != "grid"
+        return {self.estimator._family.parameters[0], "gamma"} if by_itself else set()
+
+    def _keys(self, estimator: Machines) -> list[SearchKeys]:
+        """One set of keys per grid."""
+        grids = self.param_grid or {}
+        shared = ("refine", "log2c", "log2g", "budget", "refine_budget", "chains", "starts")
+        seed = np.random.randint(2**31) if self.random_state is None else self.random_state
+        keys = {name: getattr(self, name) for name in shared} | {
+            "model": estimator._family.name,
+            "search": self.search or ("grid" if grids else "auto"),
+            "metric": _SCORERS.get(str(self.scoring), self.scoring or ""),
+            "seed": seed,
+        }
+        found = []
+        for grid in [grids] if isinstance(grids, Mapping) else grids:
+            params = dict(grid)
+            kernel = np.atleast_1d(params.pop("kernel", estimator.kernel)).tolist()
+            found.append(validated(SearchKeys, {**keys, "kernel": kernel, "params": params}))
+            if any(
+                KERNELS[name].precomputed != estimator._precomputed for name in found[-1].kernel
+            ):
+                raise InputError("a precomputed kernel cannot be compared with other kernels")
+        return found
+
+    def _roles(self, X: Matrix, y: np.ndarray, groups: Any, keys: SearchKeys) -> np.ndarray:
+        cv = "loo" if isinstance(self.cv, LeaveOneOut) else self.cv
+        if keys.chosen_metric == "evidence" or (
+            keys.family.target == "series" and isinstance(cv, int)
+        ):
+            cv = str(cv)
+        if isinstance(cv, str):
+            return make_roles(keys.validation_of(cv), y, is_classifier(self), keys.seed, groups)
+        return roles_of(check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups), len(y))
+
+    def _strategy(
+        self, estimator: Machines, keys: list[SearchKeys], problem: Problem, X: Matrix
+    ) -> Strategy:
+        kept = estimator._parameter_values(problem, X, np.ones(X.shape[0]))
+        untuned = kept.keys() - self._always_tuned()
+        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in untuned}
+        return plan_search(problem, *(each.request() for each in keys), fallback=fallback)
+
+    def _executor(self, problem: Problem) -> Executor:
+        if self.client is not None:
+            from hpsvm.cluster.dask_executor import DaskExecutor
+
+            return DaskExecutor(self.client)
+        cores, memory = resources.cores(), resources.memory_limit()
+        need = self.estimator._family.memory_need(problem)
+        wanted = self.n_jobs or 1
+        wanted = wanted if wanted > 0 else cores + 1 + wanted
+        return ThreadExecutor(max(1, min(wanted, cores, memory // need.size)))
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        if isinstance(self.estimator, Bayesian):
+            raise InputError("a Bayesian estimator tunes itself")
+        if not isinstance(self.estimator, Machines) or not self.estimator._family.metrics:
+            raise InputError(
+                "TuneCV tunes hpsvm's classifiers, regressors and forecaster, "
+                f"not {type(self.estimator)}; "
+                "in a Pipeline, make TuneCV the last step"
+            )
+        estimator = clone(self.estimator)
+        check_parameters(estimator, estimator._constraints)
+        keys = self._keys(estimator)
+        validate_data(self, X, y, skip_check_array=True)
+        X, y = estimator._training_data(X, y, ensure_min_samples=2)
+        check_magnitude("X", X)
+        targets, weights = estimator._encode(y, np.ones(len(y)))
+        roles, metric = self._roles(X, targets, groups, keys[0]), keys[0].chosen_metric
+        check_folds(metric, targets, roles)
+        problem = estimator._problem(X, targets, weights, roles, metric=metric)
+        strategy = self._strategy(estimator, keys, problem, X)
+
+        with self._executor(problem) as executor:
+            coordinator = estimator._coordinator(problem, executor)
+            coordinator.search(strategy.start())
+            trials, best = coordinator.trials, coordinator.best()
+            named = {
+                name
+                for each in keys
+                for name in (*each.ranges(), *["kernel"] * (each.kernel != [estimator.kernel]))
+            }
+            self._tabulate(trials, best, named | self._always_tuned())
+            if self.refit:
+                self.best_estimator_ = self._refitted(estimator, coordinator, X, y)
+        for message in search_warnings(problem, strategy, trials, best):
+            warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=2)
+        return self
+
+    def _refitted(
+        self, estimator: Machines, search: Coordinator, X: Matrix, y: np.ndarray
+    ) -> Machines:
+        """As its own `fit` would, but calibrated on the search's folds, which respect groups."""
+        calibrate = getattr(estimator, "probability", False)
+        held_out = search.held_out(search.trials.points[self.best_index_]) if calibrate else None
+        search.release()
+        estimator.set_params(**self.best_params_)
+        model = estimator._model(X, y, executor=search.dispatcher.executor)
+        if held_out:
+            model = replace(model, sigmoids=fit_sigmoids(search.problem, held_out))
+        return estimator._adopt(model)
+
+    def _tabulate(self, trials: Trials, best: int, tuned: set[str]) -> None:
+        params = [{k: v for k, v in params_of(p).items() if k in tuned} for p in trials.points]
+        scores, folds = -trials.sign * trials.scores(), -trials.sign * trials["fold_scores"]
+        statuses = trials.statuses()
+        eligible = np.where(statuses == statuses[best], -scores, np.inf)
+        self.cv_results_ = {
+            "params": params,
+            **{
+                f"param_{name}": np.ma.array(
+                    [each.get(name, 0) for each in params],
+                    mask=[name not in each for each in params],
+                )
+                for name in sorted(tuned)
+            },
+            **{f"split{k}_test_score": folds[:, k] for k in range(trials.folds)},
+            "mean_test_score": scores,
+            "std_test_score": folds.std(axis=1),
+            "rank_test_score": rankdata([rounded(cost) for cost in eligible], "min").astype(
+                np.int32
+            ),
+            "mean_fit_time": trials["fold_seconds"].mean(axis=1),
+            "status": np.array(STATUSES)[statuses],
+        }
+        self.best_index_, self.best_params_ = best, params[best]
+        self.best_score_, self.n_splits_ = float(scores[best]), trials.folds
+
+    def _best(self) -> Any:
+        check_is_fitted(
+            self, "best_estimator_", msg="Call fit, with refit=True, before using %(name)s."
+        )
+        return self.best_estimator_
+
+    @property
+    def classes_(self) -> Any:
+        return self._best().classes_
+
+    @available_if(lambda self: hasattr(self.estimator, "forecast"))
+    def forecast(self, steps: int, history: Any = None) -> Any:
+        return self._best().forecast(steps, history)
+
+    @available_if(lambda self: not hasattr(self.estimator, "forecast"))
+    def predict(self, X: Any) -> Any:
+        return self._best().predict(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        return self._best().decision_function(X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        return self._best().predict_proba(X)
+
+    def score(self, X: Any, y: Any) -> float:
+        """By `scoring` if it was given; otherwise the estimator's own accuracy or R²."""
+        if self.scoring in (None, "", "evidence"):
+            return float(self._best().score(X, y))
+        name = self._keys(self._best())[0].chosen_metric
+        if name == "kappa":
+            return float(cohen_kappa_score(y, self.predict(X)))
+        if name == "roc_auc" and len(self.classes_) > 2:
+            raise InputError("score has no ROC area for more than two classes")
+        scorer = {ours: theirs for theirs, ours in _SCORERS.items()}.get(name, name)
+        return float(get_scorer(scorer)(self._best(), X, y))

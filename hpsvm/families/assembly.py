@@ -1,0 +1,56 @@
+"""From the machines of a final fit to sums, and from their total to a model."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from hpsvm.fitted import Model
+from hpsvm.kernels import Kernel
+from hpsvm.problem import Problem
+from hpsvm.tasks import Entries, Setting, Sums, TaskSums
+
+
+class Machine(NamedTuple):
+    """One solved binary machine: its training rows and their multipliers."""
+
+    number: int
+    rows: np.ndarray
+    alpha: np.ndarray
+    bias: float
+    converged: bool = True
+    log: tuple[float, float, float] = (0, 0, 0)  # As in `Model`.
+
+
+def fit_sums(problem: Problem, kernel: Kernel, machines: Iterable[Machine]) -> TaskSums:
+    n, biases, unconverged = len(problem.y), np.zeros(len(problem.machines)), np.zeros(1, np.int64)
+    index, values, logs = [], [], np.zeros((len(biases), 3))
+    for number, rows, alpha, bias, converged, log in machines:
+        rows, alpha = rows[alpha != 0], alpha[alpha != 0]
+        p, q = problem.machines[number]
+        index.append((p if q < 0 else np.where(problem.y[rows] == p, q - 1, p)) * n + rows)
+        values.append(alpha)
+        if problem.centres(kernel):
+            centre = problem.derived("centre", lambda: problem.X.mean(axis=0))
+            bias -= alpha @ (problem.X[rows] - centre) @ centre
+        biases[number], logs[number] = bias, log
+        unconverged += not converged
+    shape = (problem.classes - 1 if problem.scheme == "ovo" else len(biases), n)
+    coef = Entries(shape, np.concatenate(index), np.concatenate(values))
+    return {"coef": coef, "bias": biases, "unconverged": unconverged, "log": logs}
+
+
+def assemble(problem: Problem, setting: Setting, sums: Sums) -> Model:
+    rows = np.flatnonzero(sums["coef"].any(axis=0))
+    return Model(
+        kernel=setting.kernel,
+        scheme=problem.scheme,
+        vectors=np.empty((len(rows), 0)) if problem.spec.precomputed else problem.X[rows],
+        rows=problem.order[rows],
+        counts=np.diff(problem.class_starts(rows)) if problem.classes else np.array([len(rows)]),
+        coef=sums["coef"][:, rows],
+        bias=sums["bias"],
+        converged=not sums["unconverged"].any(),
+        log=sums["log"],
+        weights=sums["weights"][np.argsort(problem.order)] if "weights" in sums else None,
+    )

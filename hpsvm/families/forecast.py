@@ -1,0 +1,156 @@
+"""Forecasts by an LS-SVM per series, each on a window of all the series.
+
+The problem's rows are the times in their order, and its features the series. A fold trains on the
+times before its held-out ones, and scores forecasts that start within those.
+"""
+
+from collections.abc import Mapping
+from typing import final
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.families.family import Family
+from hpsvm.families.least_squares import exact_need, kernel_rows
+from hpsvm.fitted import Model
+from hpsvm.kernels import Kernel
+from hpsvm.matrix import Matrix
+from hpsvm.models import prediction
+from hpsvm.needs import MemoryNeed
+from hpsvm.parameters import Default, Range, Scales, extent
+from hpsvm.problem import Problem, Spec, arrange
+from hpsvm.scoring.tally import scored
+from hpsvm.solvers import least_squares
+from hpsvm.solvers.series import default_lag, run_on, windows
+from hpsvm.tasks import Setting, Sums, Task, TaskSums
+from hpsvm.validation.metrics import METRICS
+from hpsvm.validation.splits import Validation
+
+# A long horizon gets fewer starting times, so that a fold forecasts about so many steps for each C.
+_MOST_FORECASTS, _FEWEST_STARTS = 2000, 20
+
+
+def _check_lag(problem: Problem, lag: int) -> None:
+    for fold in (None, *range(len(problem.roles))):
+        past = problem.train(fold)
+        if fold is not None and (np.ptp(past) >= len(past) or past[-1] >= problem.held(fold)[0]):
+            raise InputError(
+                "a forecast's folds must train on unbroken times before those held out"
+            )
+        if lag >= len(past):
+            where = "the series has" if fold is None else f"fold {fold + 1} trains on"
+            raise InputError(f"lag is {lag:,}, but {where} only {len(past):,} times")
+    first = min((problem.held(fold)[0] for fold in range(len(problem.roles))), default=None)
+    if first is not None and problem.spec.horizon > (ahead := len(problem.y) - first):
+        raise InputError(
+            f"horizon is {problem.spec.horizon:,}, but only {ahead:,} times are held out"
+        )
+
+
+def _starts(problem: Problem, fold: int) -> np.ndarray:
+    """The first times that are forecast."""
+    held = problem.held(fold)
+    count = max(_MOST_FORECASTS // problem.spec.horizon, _FEWEST_STARTS)
+    if problem.spec.horizon == 1 or count >= len(held):
+        return held
+    return held[np.linspace(0, len(held) - 1, count).round().astype(int)]
+
+
+def _task(problem: Problem, setting: Setting, Cs: tuple[float, ...], fold: int | None) -> Task:
+    n = len(problem.train(fold))
+    steps = 0 if fold is None else len(_starts(problem, fold)) * problem.spec.horizon
+    seconds = 1e-3 + 2e-11 * min(len(Cs), 8) * n**3 + 1e-8 * len(Cs) * steps * n
+    return Task(setting, Cs, () if fold is None else (fold,), range(1), seconds)
+
+
+def _model(series: np.ndarray, setting: Setting, coef: np.ndarray, bias: np.ndarray) -> Model:
+    """The machines that were trained on `series`."""
+    lag = int(setting["lag"])
+    inputs, rows = windows(series, lag), np.arange(lag, len(series))
+    vectors, history = np.array(inputs[:-1]), np.array(series[-lag:])
+    counts = np.array([len(rows)])
+    return Model(setting.kernel, "regression", vectors, rows, counts, coef, bias, history=history)
+
+
+def _run(problem: Problem, task: Task) -> TaskSums:
+    setting, fold = task.setting, task.folds[0] if task.folds else None
+    past, lag = problem.X[problem.train(fold)], int(setting["lag"])
+    inputs, targets = windows(past, lag)[:-1], past[lag:]
+    K = kernel_rows(setting.kernel, inputs, inputs)
+    alpha, bias = least_squares.solve(K, targets, np.ones(len(K)), np.array(task.Cs))
+    if fold is None:
+        return {"coef": alpha[0].T, "bias": bias[0]}
+
+    starts, horizon = _starts(problem, fold), problem.spec.horizon
+    times = starts[:, None] + np.arange(min(horizon, len(problem.y) - starts[0]))
+    known, first = times < len(problem.y), windows(problem.X, lag)[starts - lag]
+    errors = []
+    for coef, offset in zip(alpha, bias, strict=True):
+        step = prediction.evaluator(_model(past, setting, coef.T, offset))
+        gaps = run_on(step, first, times.shape[1])[known] - problem.X[times[known]]
+        errors.append((gaps * (problem.spec.units or 1)).ravel())
+    function = METRICS[problem.spec.metric].function
+    assert function
+    return scored(task, 0, function(np.array(errors)), np.square(errors).mean(axis=1))
+
+
+def _lags(problem: Problem, ranges: Mapping[str, Range]) -> tuple[float, float]:
+    return extent(ranges.get("lag") or (default_lag(problem.X),))
+
+
+@final
+class Forecast(Family):
+    name, target, parameters, keys = "forecast", "series", ("C", "lag"), ("horizon",)
+    refused_keys = ("labels", "test_labels", "categorical", "train_per_class", "folds")
+
+    def validation(self, given: Validation, text: str) -> Validation:
+        if given.kind == "time":
+            return given
+        if given.kind not in ("kfold", "holdout") or given.repeats > 1:
+            raise InputError(f"cv is {text!r}, but a forecast needs time:5 or holdout:0.2")
+        return Validation("time", given.folds, fraction=given.fraction or 0.5)
+
+    def arrange(
+        self, spec: Spec, X: Matrix, y: np.ndarray, weights: np.ndarray, roles: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        return arrange(spec, X, y, weights, roles, np.arange(len(y)))
+
+    def check_values(self, problem: Problem, ranges: Mapping[str, Range]) -> None:
+        _check_lag(problem, int(_lags(problem, ranges)[1]))
+
+    def default_range(
+        self, name: str, problem: Problem, kernel: type[Kernel], search: str, scales: Scales
+    ) -> Default:
+        if name == "lag":
+            return Default((default_lag(problem.X),))
+        return super().default_range(name, problem, kernel, search, scales)
+
+    def kernel_inputs(self, problem: Problem, ranges: Mapping[str, Range]) -> Matrix:
+        shortest, longest = _lags(problem, ranges)
+        return windows(problem.X, round(np.sqrt(shortest * longest)))
+
+    def scored_targets(self, problem: Problem) -> np.ndarray:
+        return np.ravel((problem.X - problem.X.mean(axis=0)) * (problem.spec.units or 1))
+
+    def plan(
+        self,
+        problem: Problem,
+        setting: Setting,
+        Cs: tuple[float, ...],
+        folds: tuple[int, ...],
+        round_size: int,
+    ) -> list[list[Task]]:
+        return [[_task(problem, setting, Cs, fold)] for fold in reversed(folds)]
+
+    def plan_fit(self, problem: Problem, setting: Setting, C: float) -> list[Task]:
+        return [_task(problem, setting, (C,), None)]
+
+    def run(self, problem: Problem, task: Task) -> TaskSums:
+        return _run(problem, task)
+
+    def memory_need(self, problem: Problem) -> MemoryNeed:
+        n = len(problem.y)
+        return exact_need(problem, least_squares.bytes_needed(n) + 8 * n**2)
+
+    def assemble(self, problem: Problem, setting: Setting, sums: Sums) -> Model:
+        return _model(problem.X, setting, sums["coef"], sums["bias"])

@@ -1,0 +1,204 @@
+"""LS-SVM: one factorisation gives every fold, so a task is a kernel setting and some machines."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import final
+
+import numpy as np
+
+from hpsvm.families.assembly import Machine, fit_sums
+from hpsvm.families.family import CLASS_METRICS, VALUE_METRICS, Family
+from hpsvm.kernels import Kernel
+from hpsvm.matrix import Matrix, bytes_of, in_columns
+from hpsvm.needs import MemoryNeed
+from hpsvm.problem import Problem
+from hpsvm.scoring.tally import Tally
+from hpsvm.solvers import least_squares
+from hpsvm.solvers.evidence import log_evidence
+from hpsvm.tasks import Setting, Task, TaskSums, cut, longest_first
+from hpsvm.validation.splits import HELD, TRAIN
+
+_TASK_SECONDS = 0.25
+_WHOLE_KERNEL = 3000  # Up to this many rows, a task's class pairs share one kernel matrix.
+
+
+def _tasks(
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+) -> list[Task]:
+    sizes = problem.machine_sizes(None).astype(float)
+    costs = 1e-4 * (1 + len(folds)) + 1e-8 * sizes**2 + 2e-11 * min(len(Cs), 8) * sizes**3
+    if problem.scheme != "ovo":  # All machines share one factorisation.
+        return [Task(setting, Cs, folds, range(len(costs)), float(costs[0]))]
+    return longest_first([Task(setting, Cs, folds, *block) for block in cut(costs, _TASK_SECONDS)])
+
+
+def kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
+    K = kernel.gram(X, Z)
+    if kernel.radial:
+        K += 1  # It changes no solution, and keeps slow subnormal numbers out of LAPACK.
+    elif not np.isfinite(K).all():
+        raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
+    return K
+
+
+def _systems(
+    problem: Problem, task: Task
+) -> Iterator[tuple[range, np.ndarray, np.ndarray, np.ndarray]]:
+    """Machines that share their rows; those rows; their kernel against all rows; the targets."""
+    kernel, everyone = task.setting.kernel, problem.train(None)
+    X, apart = problem.inputs(kernel), problem.classes > 2 and problem.scheme == "ovo"
+    if task.folds:  # By fold, so that the rows that a fold leaves out are contiguous.
+        everyone = np.argsort((problem.roles & HELD).argmax(axis=0), kind="stable")
+    whole = kernel_rows(kernel, X, X) if apart and len(problem.y) <= _WHOLE_KERNEL else None
+    for machines in [range(m, m + 1) for m in task.machines] if apart else [task.machines]:
+        rows = problem.members(machines[0], everyone)
+        K = kernel_rows(kernel, X[rows], X) if whole is None else whole[rows]
+        yield machines, rows, K, np.column_stack([problem.targets(m, rows) for m in machines])
+
+
+def _square(K: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return K if np.array_equal(rows, np.arange(K.shape[1])) else np.take(K, rows, axis=1)
+
+
+def _outputs(K: np.ndarray, alpha: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """(Cs, columns of K, targets)."""
+    return np.tensordot(alpha, K, (1, 0)).transpose(0, 2, 1) + bias[:, None, :]
+
+
+def _refitted(
+    problem: Problem, task: Task, rows: np.ndarray, K: np.ndarray, Y: np.ndarray, fold: int
+) -> np.ndarray:
+    """One fold's outputs by a fit of its own."""
+    kept, held = np.flatnonzero(np.isin(rows, problem.train(fold))), problem.held(fold)
+    if not len(kept):
+        return np.zeros((len(task.Cs), len(held), Y.shape[1]))
+    square, weights = K[np.ix_(kept, rows[kept])], problem.weights[rows[kept]]
+    alpha, bias = least_squares.solve(square, Y[kept], weights, np.array(task.Cs))
+    return _outputs(K[np.ix_(kept, held)], alpha, bias)
+
+
+def _closed_form(
+    problem: Problem,
+    fit: least_squares.Fit,
+    rows: np.ndarray,
+    K: np.ndarray,
+    Y: np.ndarray,
+    fold: int,
+) -> np.ndarray:
+    """One fold's outputs from the fit on all rows. Other classes' rows are plainly predicted."""
+    held = problem.held(fold)
+    place = np.full(len(problem.y), -1)
+    place[rows] = np.arange(len(rows))
+    own = place[held] >= 0
+    outputs = np.empty((len(fit.alpha), len(held), Y.shape[1]))
+    alpha, bias = fit.alpha, fit.bias
+    if problem.leave_one_out:
+        outputs[:, own] = (Y - least_squares.leave_one_out_residuals(fit))[:, place[held[own]]]
+    else:
+        out = np.flatnonzero(problem.roles[fold, rows] != TRAIN)
+        residuals = least_squares.fold_residuals(fit, out)
+        outputs[:, own] = (Y[out] - residuals)[:, np.searchsorted(out, place[held[own]])]
+        if not own.all():
+            alpha, bias = least_squares.without(fit, out, residuals)
+    if not own.all():
+        outputs[:, ~own] = _outputs(np.take(K, held[~own], axis=1), alpha, bias)
+    return outputs
+
+
+def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
+    for machines, rows, K, Y in _systems(problem, task):
+        weights = problem.weights[rows]
+        alpha, bias = least_squares.solve(_square(K, rows), Y, weights, np.array(task.Cs))
+        for column, machine in enumerate(machines):
+            yield Machine(machine, rows, alpha[0, :, column], bias[0, column])
+
+
+def _merged_weights(problem: Problem) -> np.ndarray:
+    """The first of repeated rows takes the weight of all, or they would seem free of noise."""
+    X = in_columns(problem.X, np.unique(problem.X.indices)) if problem.sparse else problem.X
+    # Equal rows have equal projections, and others all but never do.
+    marks = np.asarray((X * np.random.default_rng(0).random(X.shape[1])).sum(axis=1))
+    _, first, merged = np.unique(
+        np.c_[marks, problem.y], axis=0, return_index=True, return_inverse=True
+    )
+    return np.bincount(first[merged], problem.weights, len(marks))
+
+
+def _evidence(problem: Problem, task: Task) -> TaskSums:
+    """The machines count as independent, so their logarithms add up."""
+    weights = problem.derived("merged weights", lambda: _merged_weights(problem))
+    scores = np.zeros((len(task.Cs), 1, len(problem.machines)))
+    for machines, rows, K, Y in _systems(problem, task):
+        once = np.flatnonzero(weights[rows])
+        square = K[np.ix_(once, rows[once])]
+        scores[:, 0, machines] = log_evidence(
+            square, Y[once], weights[rows[once]], np.array(task.Cs)
+        )
+    return {"scores": scores, "losses": -scores}
+
+
+def _run(problem: Problem, task: Task) -> TaskSums:
+    if not task.folds:
+        return fit_sums(problem, task.setting.kernel, _fitted(problem, task))
+    if problem.spec.metric == "evidence" and not task.outputs:
+        return _evidence(problem, task)
+    tally = Tally(problem, task, task.machines)
+    for machines, rows, K, Y in _systems(problem, task):
+        # The shortcut pays when several folds each keep most of the rows.
+        kept = (problem.roles[np.ix_(np.array(task.folds), rows)] & TRAIN).mean(axis=1)
+        if problem.leave_one_out or (len(task.folds) > 2 and kept.min() >= 0.5):
+            weights = problem.weights[rows]
+            parts = [
+                np.hstack([_closed_form(problem, fit, rows, K, Y, fold) for fold in task.folds])
+                for fit in least_squares.fits(_square(K, rows), Y, weights, np.array(task.Cs))
+            ]
+            outputs = np.concatenate(parts)
+        else:
+            outputs = np.hstack([_refitted(problem, task, rows, K, Y, f) for f in task.folds])
+        tally.add(machines, slice(None), outputs.transpose(2, 0, 1))
+    return tally.sums()
+
+
+def exact_need(problem: Problem, size: int) -> MemoryNeed:
+    """For a model that holds `size` bytes of kernel matrices."""
+    copies = (5 if problem.large else 4) * bytes_of(problem.X)
+    return MemoryNeed(size + copies, f"an exact {problem.spec.model} on {len(problem.y):,} rows")
+
+
+class _LeastSquares(Family):
+    leave_one_out = True
+
+    def plan(
+        self,
+        problem: Problem,
+        setting: Setting,
+        Cs: tuple[float, ...],
+        folds: tuple[int, ...],
+        round_size: int,
+    ) -> list[list[Task]]:
+        return [_tasks(problem, setting, Cs, folds)]
+
+    def plan_fit(self, problem: Problem, setting: Setting, C: float) -> list[Task]:
+        return _tasks(problem, setting, (C,), ())
+
+    def run(self, problem: Problem, task: Task) -> TaskSums:
+        return _run(problem, task)
+
+    def memory_need(self, problem: Problem) -> MemoryNeed:
+        n, widest = len(problem.y), int(problem.machine_sizes(None).max())
+        rows = widest + (n if widest < n <= _WHOLE_KERNEL else 0)
+        need = exact_need(problem, least_squares.bytes_needed(widest) + 8 * n * rows)
+        if problem.spec.precomputed:
+            return need
+        other = f"--model fixed-{self.name} (FixedSize{self.name.upper()})"
+        return replace(need, cure=f"use {other}, which takes any number of rows")
+
+
+@final
+class LeastSquaresClassifier(_LeastSquares):
+    name, target, metrics = "lssvc", "classes", (*CLASS_METRICS, "evidence")
+
+
+@final
+class LeastSquaresRegressor(_LeastSquares):
+    name, metrics, error_bars = "lssvr", (*VALUE_METRICS, "evidence"), True

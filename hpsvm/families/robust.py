@@ -1,0 +1,96 @@
+"""Robust LS-SVM regression. Its weights depend on the fit, so every fold and C is fitted apart."""
+
+from collections.abc import Iterable, Sequence
+from typing import final
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.families.assembly import Machine, fit_sums
+from hpsvm.families.family import VALUE_METRICS, Family
+from hpsvm.families.least_squares import exact_need, kernel_rows
+from hpsvm.fitted import Model
+from hpsvm.kernels import Kernel
+from hpsvm.needs import MemoryNeed
+from hpsvm.parameters import Default, Scales
+from hpsvm.problem import Problem, Spec
+from hpsvm.scoring.tally import Tally
+from hpsvm.solvers import robust
+from hpsvm.tasks import Setting, Task, TaskSums
+
+# Rounds of reweighting, and the change that ends them. The median can keep weights circling for
+# ever, but only a change that shows in the outputs counts as not converged.
+_IN_FOLDS, _IN_FIT, _NOTICEABLE = (30, 1e-2), (500, 1e-5), 0.1
+
+
+def _task(
+    problem: Problem, setting: Setting, Cs: tuple[float, ...], folds: tuple[int, ...]
+) -> Task:
+    n = len(problem.y)
+    return Task(setting, Cs, folds, range(1), 15 * len(Cs) * (2e-4 + 5e-9 * n**2 + 1e-11 * n**3))
+
+
+def _run(problem: Problem, task: Task) -> TaskSums:
+    kernel, fold = task.setting.kernel, task.folds[0] if task.folds else None
+    X, rows = problem.inputs(kernel), problem.train(fold)
+    K = kernel_rows(kernel, X[rows], X)
+    square, weighting = K[:, rows], (problem.spec.weighting, task.setting["delta"])
+    limits = _IN_FOLDS if task.folds else _IN_FIT
+    fits = [robust.reweight(square, problem.y[rows], C, *weighting, *limits) for C in task.Cs]
+    if fold is None:
+        alpha, bias, weights, rounds, change = fits[0]
+        machine = Machine(0, rows, alpha, bias, change < _NOTICEABLE, (rounds, 0, 0))
+        return fit_sums(problem, kernel, [machine]) | {"weights": weights}
+    tally, to_held = Tally(problem, task, task.machines), K[:, problem.held(fold)]
+    tally.add([0], slice(None), np.array([[fit.alpha @ to_held + fit.bias for fit in fits]]))
+    return tally.sums()
+
+
+@final
+class RobustRegressor(Family):
+    name, parameters, keys, staged = "robust-lssvr", ("C", "delta"), ("weighting",), True
+    metrics = ("mae", *(name for name in VALUE_METRICS if name != "mae"))
+    convergence_cure = "try another weighting"
+
+    def tuned_parameters(self, spec: Spec) -> tuple[str, ...]:
+        return self.parameters if spec.weighting in robust.DELTAS else ("C",)
+
+    def check_search(
+        self, problem: Problem, kernels: Sequence[type[Kernel]], named: Iterable[str]
+    ) -> None:
+        super().check_search(problem, kernels, named)
+        if "delta" in named and problem.spec.weighting not in robust.DELTAS:
+            raise InputError(f"delta does not apply to {problem.spec.weighting} weights")
+
+    def default_range(
+        self, name: str, problem: Problem, kernel: type[Kernel], search: str, scales: Scales
+    ) -> Default:
+        if name == "delta":
+            return Default((robust.DELTAS[problem.spec.weighting],))
+        return super().default_range(name, problem, kernel, search, scales)
+
+    def plan(
+        self,
+        problem: Problem,
+        setting: Setting,
+        Cs: tuple[float, ...],
+        folds: tuple[int, ...],
+        round_size: int,
+    ) -> list[list[Task]]:
+        return [[_task(problem, setting, Cs, (fold,))] for fold in folds]
+
+    def plan_fit(self, problem: Problem, setting: Setting, C: float) -> list[Task]:
+        return [_task(problem, setting, (C,), ())]
+
+    def run(self, problem: Problem, task: Task) -> TaskSums:
+        return _run(problem, task)
+
+    def memory_need(self, problem: Problem) -> MemoryNeed:
+        return exact_need(problem, 8 * 4 * len(problem.y) ** 2)
+
+    def warnings(self, model: Model) -> list[str]:
+        """Where most targets are fitted almost exactly, all the others look like outliers."""
+        if model.weights is None or (share := np.mean(model.weights < 0.1)) <= 0.25:
+            return []
+        cure = "if they are not, use huber weights"
+        return [f"{share:.0%} of the rows were taken for outliers; {cure}"]

@@ -1,0 +1,1 @@
+"""The models that SMO solves: LIBSVM's five."""

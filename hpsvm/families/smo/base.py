@@ -1,0 +1,142 @@
+"""What the five SMO models share: all but the problem that one machine solves."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hpsvm.families.assembly import Machine, fit_sums
+from hpsvm.families.family import Family, typical_C
+from hpsvm.families.smo import dense, large, planning
+from hpsvm.families.smo.folds import score_fold
+from hpsvm.families.smo.source import KernelSource, MachineProblem
+from hpsvm.kernels import Kernel
+from hpsvm.kernels.rbf import RBF
+from hpsvm.matrix import bytes_of
+from hpsvm.needs import MemoryNeed
+from hpsvm.parameters import Default, Scales, around, odd
+from hpsvm.problem import Problem
+from hpsvm.scoring.tally import Tally
+from hpsvm.solvers.forms import Form
+from hpsvm.solvers.machine import Solver
+from hpsvm.solvers.path import Path, Solutions
+from hpsvm.tasks import Setting, Task, TaskSums
+from hpsvm.validation.splits import HELD, TRAIN
+
+
+class SmoFamily(Family):
+    staged, few_vectors, threaded_blas = True, True, False
+    solves_per_C = 1  # For estimating a task's cost.
+
+    @abstractmethod
+    def solve(
+        self, solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path, task: Task
+    ) -> Solutions:
+        """One machine, for every value on the task's path."""
+
+    def default_range(
+        self, name: str, problem: Problem, kernel: type[Kernel], search: str, scales: Scales
+    ) -> Default:
+        if name != "C":
+            return super().default_range(name, problem, kernel, search, scales)
+        guess = odd(typical_C(kernel, scales, scales.target))
+        return around(name, search, guess, 8, 12 if "gamma" in kernel.parameters else 6)
+
+    def plan(
+        self,
+        problem: Problem,
+        setting: Setting,
+        Cs: tuple[float, ...],
+        folds: tuple[int, ...],
+        round_size: int,
+    ) -> list[list[Task]]:
+        return planning.plan(problem, setting, Cs, folds, round_size, self.solves_per_C)
+
+    def plan_fit(self, problem: Problem, setting: Setting, C: float) -> list[Task]:
+        return planning.plan_fit(problem, setting, C, self.solves_per_C)
+
+    def memory_need(self, problem: Problem) -> MemoryNeed:
+        purpose, data = f"an exact {self.name} on {len(problem.y):,} rows", bytes_of(problem.X)
+        if problem.large:
+            return MemoryNeed(large.bytes_needed(problem) + 5 * data, purpose)
+        size = dense.bytes_needed(problem) + 4 * data
+        if problem.spec.precomputed:
+            return MemoryNeed(size, purpose)
+        cure = "use folds, not loo" if problem.leave_one_out else "--memory picks a leaner solver"
+        return MemoryNeed(size, purpose, cure)
+
+    def timing_rows(self, problem: Problem) -> int:
+        return 6000 if problem.large else 2000
+
+    def set_up(self, problem: Problem) -> None:
+        if not problem.large:
+            problem.distances()
+
+    def compile(self, problem: Problem) -> None:
+        validation = (TRAIN | HELD,) * 6 if problem.leave_one_out else (TRAIN,) * 5 + (HELD,)
+        roles = validation if len(problem.roles) else ()
+        _run_tiny(self, problem.scheme, problem.large, roles)
+
+    def lssvmlab(self, params: Mapping[str, Any]) -> None:
+        return None
+
+    def _path(self, problem: Problem, task: Task, form: Form) -> Path:
+        spec, regression = problem.spec, self.target == "values"
+        # A kernel entry is off by up to 2^-24 of its size, and errors add up like a random walk.
+        spread = max(float(problem.y.std()), spec.tol) if regression else 1.0
+        largest_norm = spread * 2.0**24 / max(form.magnitude, 1e-30)
+        Cs, limits = np.array(task.Cs, float), (float(spec.tol), int(spec.max_iter))
+        direct = dense.direct_limit(problem)
+        return Path(Cs, task.setting["epsilon"], *limits, regression, largest_norm, direct)
+
+    def _solved(
+        self, problem: Problem, task: Task, source: KernelSource, fold: int | None
+    ) -> Iterator[tuple[MachineProblem, Solutions]]:
+        path = self._path(problem, task, source.form)
+        for machine in source.problems(_machines(problem, task), fold, path):
+            y = problem.targets(machine.number, machine.rows)
+            yield machine, self.solve(machine.solver, y, machine.weights, path, task)
+
+    def _fitted(self, problem: Problem, task: Task, source: KernelSource) -> Iterator[Machine]:
+        for machine, found in self._solved(problem, task, source, None):
+            # The kernel's shift shows only where the multipliers do not sum to zero.
+            alpha, shift = found.alpha[0], source.form.shift
+            total = 0.0 if self.centred else alpha.sum()
+            log = found.steps[0], found.energy[0] + shift * total**2, found.epsilon[0]
+            bias = found.bias[0] - shift * total
+            yield Machine(machine.number, machine.rows, alpha, bias, found.converged[0], log)
+
+    def _validate(self, tally: Tally, position: int, source: KernelSource) -> np.ndarray:
+        problem, task = tally.problem, tally.task
+        solved = self._solved(problem, task, source, task.folds[position])
+        return score_fold(tally, position, source, solved)
+
+    def run(self, problem: Problem, task: Task) -> TaskSums:
+        kernel = task.setting.kernel
+        source: KernelSource = (
+            large.LargeSource(problem, kernel)
+            if problem.large
+            else dense.DenseSource(problem, kernel)
+        )
+        if not task.folds:
+            return fit_sums(problem, kernel, self._fitted(problem, task, source))
+        precision = np.float64 if problem.large else np.float32
+        tally = Tally(problem, task, _machines(problem, task), precision)
+        support = [self._validate(tally, k, source) for k in range(len(task.folds))]
+        return tally.sums() | {"support": np.packbits(np.stack(support, axis=1), axis=2)}
+
+
+def _machines(problem: Problem, task: Task) -> np.ndarray:
+    return planning.machine_order(problem)[task.machines.start : task.machines.stop]
+
+
+@cache
+def _run_tiny(family: SmoFamily, scheme: str, is_large: bool, roles: tuple[int, ...]) -> None:
+    """Solve six rows the way that a job will, so that numba compiles and caches that code."""
+    spec = family.spec(scheme, large=is_large)
+    folds = np.array(roles, np.int8).reshape(-1, 6)
+    tiny = Problem(spec, family.arrange(spec, np.eye(6), np.arange(6) % 3, np.ones(6), folds))
+    for some in ((), (0,)) if roles else ((),):
+        family.run(tiny, Task(Setting(RBF(), (("nu", 0.5),)), (0.5,), some, range(1), 0.0))

@@ -1,0 +1,53 @@
+"""The C-SVM and ε-SVR."""
+
+from typing import final
+
+import numpy as np
+
+from hpsvm.families.family import CLASS_METRICS
+from hpsvm.families.smo.base import SmoFamily
+from hpsvm.families.smo.dense import DenseSource
+from hpsvm.families.smo.folds import score_pairs
+from hpsvm.families.smo.source import KernelSource
+from hpsvm.kernels import Kernel
+from hpsvm.parameters import Default, Scales, Span, odd
+from hpsvm.problem import Problem
+from hpsvm.scoring.tally import Tally
+from hpsvm.solvers.machine import Solver
+from hpsvm.solvers.path import Path, Solutions
+from hpsvm.tasks import Task
+
+
+class _CForm(SmoFamily):
+    leave_one_out = True
+
+    def solve(
+        self, solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path, task: Task
+    ) -> Solutions:
+        return solver.solve_path(y, weights)
+
+
+@final
+class Classifier(_CForm):
+    name, target, metrics = "svc", "classes", CLASS_METRICS
+
+    def _validate(self, tally: Tally, position: int, source: KernelSource) -> np.ndarray:
+        problem = tally.problem
+        if isinstance(source, DenseSource) and tally.voting and not problem.leave_one_out:
+            return score_pairs(
+                tally, position, source, self._path(problem, tally.task, source.form)
+            )
+        return super()._validate(tally, position, source)
+
+
+@final
+class Regressor(_CForm):
+    name, parameters = "svr", ("C", "epsilon")
+
+    def default_range(
+        self, name: str, problem: Problem, kernel: type[Kernel], search: str, scales: Scales
+    ) -> Default:
+        if name != "epsilon" or search == "grid":
+            return super().default_range(name, problem, kernel, search, scales)
+        guess = odd(scales.target - 3)
+        return Default(Span(True, guess - 6, guess + 2, 2), guess)

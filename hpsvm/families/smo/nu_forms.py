@@ -1,0 +1,94 @@
+"""ν-SVC, ν-SVR and the one-class SVM."""
+
+from collections.abc import Mapping
+from typing import Any, final
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.families.family import CLASS_METRICS
+from hpsvm.families.smo.base import SmoFamily
+from hpsvm.kernels import Kernel
+from hpsvm.parameters import Default, Range, Scales, Span, extent
+from hpsvm.problem import Problem
+from hpsvm.solvers import nu
+from hpsvm.solvers.machine import Solver
+from hpsvm.solvers.path import Path, Solutions
+from hpsvm.tasks import Task
+
+
+def largest_nu(problem: Problem) -> float:
+    """The largest that every classifier allows, in every fold and in the final fit."""
+    limit = 1.0
+    for fold in (None, *range(len(problem.roles))):
+        rows = problem.train(fold)
+        totals = np.bincount(problem.y[rows], problem.weights[rows], problem.classes)
+        p, q = problem.machines.T
+        positive, negative = totals[p], np.where(q < 0, totals.sum() - totals[p], totals[q])
+        both = (positive > 0) & (negative > 0)
+        limit = nu.largest_nu(positive[both], negative[both]).min(initial=limit)
+    return float(limit)
+
+
+class _NuForm(SmoFamily):
+    solves_per_C = 5
+
+
+@final
+class NuClassifier(_NuForm):
+    name, target, parameters, metrics = "nusvc", "classes", ("nu",), CLASS_METRICS
+
+    def solve(
+        self, solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path, task: Task
+    ) -> Solutions:
+        # The model is divided by its margin, so the margin's error shows in every coefficient.
+        closer = path if task.folds else path._replace(tol=path.tol / 10)
+        return nu.solve_nu_classes(solver, y, weights, closer)
+
+    def default_range(
+        self, name: str, problem: Problem, kernel: type[Kernel], search: str, scales: Scales
+    ) -> Default:
+        # It ends just below the largest feasible ν, at which the margin has no width of its own.
+        top = float(np.ceil(2 * np.log2(largest_nu(problem)) - 1.02)) / 2
+        return Default(Span(True, top - 6, top, 0.5), top - 1)
+
+    def check_values(self, problem: Problem, ranges: Mapping[str, Range]) -> None:
+        least = extent(ranges.get("nu", (0.0,)))[0]
+        if least > (limit := largest_nu(problem)) * (1 + 1e-12):
+            raise InputError(
+                f"nu = {least:g} is infeasible: "
+                f"the sizes of these classes allow at most {limit:.4g}"
+            )
+
+    def explain_failure(self, problem: Problem, params: Mapping[str, Any]) -> str:
+        limit = problem.derived("largest nu", lambda: largest_nu(problem))
+        return f"the sizes of the classes allow no nu above {limit:.4g}" * (params["nu"] > limit)
+
+
+@final
+class NuRegressor(_NuForm):
+    name, parameters = "nusvr", ("C", "nu")
+
+    def solve(
+        self, solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path, task: Task
+    ) -> Solutions:
+        return nu.solve_nu_values(solver, y, weights, path, task.setting["nu"])
+
+    def default_range(
+        self, name: str, problem: Problem, kernel: type[Kernel], search: str, scales: Scales
+    ) -> Default:
+        if name != "nu" or search == "grid":
+            return super().default_range(name, problem, kernel, search, scales)
+        return Default(Span(True, -4, 0, 1), -1)
+
+
+@final
+class OneClass(_NuForm):
+    """It has no score, so it cannot be tuned. Its C is always 1."""
+
+    name, target, parameters, metrics, centred = "one_class", "none", ("C", "nu"), (), False
+
+    def solve(
+        self, solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path, task: Task
+    ) -> Solutions:
+        return nu.solve_one_class(solver, weights, path, task.setting["nu"])

@@ -1,0 +1,66 @@
+"""Reading a job file, and merging it with the command's options."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from hpsvm.errors import InputError
+from hpsvm.formats.paths import locate
+from hpsvm.formats.text import read_text
+from hpsvm.job.job import Job, WorkerKeys, validated
+from hpsvm.job.keys import PATH_KEYS, SPLITS
+from hpsvm.job.spellings import as_texts, as_word
+from hpsvm.parameters import PARAMETERS
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        keys = {as_word(key): value for key, value in tomllib.loads(read_text(path)).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not a valid job file (TOML): {error}") from None
+    for key in PATH_KEYS:
+        if isinstance(keys.get(key), str):
+            keys[key] = path.parent / Path(keys[key]).expanduser()
+    for key in ("groups", "scheduler"):  # These name a file, or something else.
+        value = keys.get(key)
+        if isinstance(value, str) and (value.endswith(".json") or (path.parent / value).is_file()):
+            keys[key] = str(path.parent / value)
+    return keys
+
+
+# An option also displaces the job file's other ways of saying the same.
+_ALTERNATIVES = (("cv", "folds"), SPLITS)
+_SPAN_KEYS = {name.lower(): each.span_key for name, each in PARAMETERS.items() if each.span_key}
+
+
+def load_job(path: Path | None, options: dict[str, Any]) -> Job:
+    """Merge a job file with command-line options, which win."""
+    keys = _read_job_file(path) if path else {}
+    for alternatives in _ALTERNATIVES:
+        if options.keys() & alternatives:
+            keys = {key: value for key, value in keys.items() if key not in alternatives}
+    ungrouped = "folds" in options or "group" not in str(options.get("cv", "group")).lower()
+    if ungrouped and (groups := keys.pop("groups", None)) and not Path(str(groups)).is_file():
+        options = {
+            **options,
+            "drop": [*as_texts(options.get("drop", keys.get("drop", []))), groups],
+        }
+    if isinstance(params := keys.get("params", {}), dict):
+        given = {name.lower() for name in options.get("params", {})}
+        for name in given & _SPAN_KEYS.keys():
+            keys.pop(_SPAN_KEYS[name], None)
+        given |= {name for name, key in _SPAN_KEYS.items() if key in options}
+        params = {name: value for name, value in params.items() if name.lower() not in given}
+        options = {**options, "params": {**params, **options.get("params", {})}}
+    keys.update(options)
+    keys.setdefault("out", f"{(path or locate(Path(str(keys.get('train'))))[0]).stem}-results.h5")
+    job: Job = validated(Job, keys)
+    return job
+
+
+def load_worker_keys(path: Path | None, options: dict[str, Any]) -> WorkerKeys:
+    """Likewise, but only the keys for workers."""
+    keys = (_read_job_file(path) if path else {}) | {k: v for k, v in options.items() if v}
+    known = {key: value for key, value in keys.items() if key in WorkerKeys.model_fields}
+    workers: WorkerKeys = validated(WorkerKeys, known)
+    return workers

@@ -1,0 +1,165 @@
+"""A job: the keys of `job.keys`, checked against each other and against the tables."""
+
+import difflib
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from hpsvm.cluster import slurm
+from hpsvm.engine.spaces import SearchRequest
+from hpsvm.errors import InputError
+from hpsvm.families import FAMILIES, Family
+from hpsvm.job.keys import (
+    SPLITS,
+    DataFields,
+    Keys,
+    SceneFields,
+    SearchFields,
+    SlurmKeys,
+    TrainingFields,
+    WorkerFields,
+)
+from hpsvm.job.ranges import parse_range, parse_span
+from hpsvm.kernels import KERNELS
+from hpsvm.parameters import PARAMETERS, Range
+from hpsvm.registry import JOB_MODELS
+from hpsvm.search import REFINEMENTS, SEARCHES
+from hpsvm.validation.splits import Validation, parse_validation
+
+_METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc", "roc": "roc_auc"}
+
+
+class SearchKeys(SearchFields):
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        _choose("model", self.model, JOB_MODELS)
+        for name in self.kernel:
+            _choose("kernel", name, KERNELS)
+        _choose("search", self.search, SEARCHES)
+        _choose("refine", self.refine, ["none", *REFINEMENTS])
+        _choose(f"the metric for {self.model}", self.chosen_metric, self.family.metrics)
+        self.ranges()
+        return self
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.model]
+
+    @property
+    def chosen_metric(self) -> str:
+        return _METRIC_SPELLINGS.get(self.metric, self.metric) or self.family.metrics[0]
+
+    def validation_of(self, cv: str) -> Validation:
+        """The evidence needs no folds."""
+        given = parse_validation("loo" if self.chosen_metric == "evidence" else cv)
+        return self.family.validation(given, cv)
+
+    def request(self) -> SearchRequest:
+        methods = self.search, self.refine, self.budget, self.refine_budget
+        return SearchRequest(
+            self.kernel, self.ranges(), *methods, self.chains, self.starts, self.seed
+        )
+
+    def ranges(self) -> dict[str, Range]:
+        spelling = {name.lower(): name for name in PARAMETERS}
+        named = {spelling.get(name.lower(), name): given for name, given in self.params.items()}
+        ranges = {name: parse_range(name, given) for name, given in named.items()}
+        for name, parameter in PARAMETERS.items():
+            given = getattr(self, key := parameter.span_key, None)
+            if given is not None and name in ranges:
+                raise InputError(f"{name} is set twice: by {key} and as a parameter")
+            if given is not None:
+                ranges[name] = parse_span(key, given)
+        return ranges
+
+
+def _choose(key: str, value: str, allowed: Any) -> None:
+    if value not in allowed:
+        raise InputError(f"{key} is {value!r}; choose from {', '.join(allowed)}")
+
+
+class WorkerKeys(WorkerFields):
+    @model_validator(mode="after")
+    def _check_workers(self) -> Self:
+        if self.scheduler and self.backend not in ("auto", "dask"):
+            raise InputError(f"scheduler applies to the dask backend, not to {self.backend}")
+        slurm.minutes(self.slurm.time)
+        return self
+
+
+class Job(SearchKeys, WorkerKeys, TrainingFields, SceneFields, DataFields):
+    @model_validator(mode="after")
+    def _check_job(self) -> Self:
+        validation = self.validation
+        if self.cv and self.folds:
+            raise InputError("cv and folds both set the folds; give one of them")
+        if self.groups and validation.kind != "group":
+            raise InputError("groups are used only by grouped folds; add --cv group:5")
+        if len(given := [key for key in SPLITS if getattr(self, key)]) > 1:
+            raise InputError(f"{given[0]} and {given[1]} both set the test rows; give one of them")
+        if self.block_size and self.split != "blocks" and not self.spatial_folds:
+            raise InputError("block_size is used only by --split blocks and --cv spatial:5")
+        if self.split and (self.test or self.train_mask) and not self.spatial_folds:
+            raise InputError(f"{given[0]} and split both set the test rows; give one of them")
+        for key in ("class_weight", "probability"):
+            if getattr(self, key) and not self.family.classifies:
+                raise InputError(f"{key} does not apply to {self.model}")
+        if self.test_labels and not self.test:
+            raise InputError("test_labels are the labels of the rows in test; give that too")
+        if any(KERNELS[name].precomputed for name in self.kernel):
+            raise InputError("a precomputed kernel needs hpsvm svm-train -t 4, or TuneCV")
+        return self
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        family = self.family
+        for model, key in ((model, key) for model, each in FAMILIES.items() for key in each.keys):
+            if getattr(self, key) and key not in family.keys:
+                raise InputError(f"{key} applies to a model such as {model}, not to {self.model}")
+        if "multiclass" in self.model_fields_set and self.multiclass not in family.schemes:
+            scheme = {"ovo": "one-vs-one", "ova": "one-vs-all"}[family.schemes[0]]
+            raise InputError(f"{self.model} is always {scheme}")
+        if self.chosen_metric == "evidence" and (self.cv or self.folds):
+            raise InputError("the evidence takes the place of folds; leave out cv and folds")
+        if given := [key for key in family.refused_keys if getattr(self, key)]:
+            raise InputError(f"{given[0]} does not apply to a {self.model}")
+        return self
+
+    @property
+    def validation(self) -> Validation:
+        return self.validation_of(self.cv or "5")
+
+    @property
+    def spatial_folds(self) -> bool:
+        return self.validation.kind == "spatial"
+
+    @property
+    def chosen_buffer(self) -> int:
+        """Between blocks or polygons."""
+        return 2 if self.buffer is None else self.buffer
+
+
+def _describe(error: Any, kind: type[Keys]) -> str:
+    key = ".".join(str(part) for part in error["loc"][:2] if str(part).isidentifier())
+    if error["type"] == "extra_forbidden":
+        name = str(error["loc"][-1])
+        if name.lower() in map(str.lower, PARAMETERS):
+            return f"unknown job key {name!r}; parameters go in the table [params]"
+        known = (SlurmKeys if len(error["loc"]) > 1 else kind).model_fields
+        close = difflib.get_close_matches(name, known, 1)
+        return f"unknown job key {key or name!r}" + (
+            f"; did you mean {close[0]!r}?" if close else ""
+        )
+    if error["type"] == "missing":
+        return "no training data: give --train FILE, or a job file with the key train"
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    return f"{key} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
+
+
+def validated(kind: type[Keys], values: dict[str, Any]) -> Any:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as errors:
+        first = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise InputError(_describe(first, kind)) from None

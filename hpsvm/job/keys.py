@@ -1,0 +1,248 @@
+"""Every job key, declared once: its type, its default and the help of its option.
+
+`job.job` adds the checks. They need the numerical libraries, which `--help` should not wait for.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+
+from hpsvm.job.spellings import (
+    as_model,
+    as_numbers,
+    as_seconds,
+    as_text,
+    as_texts,
+    as_weights,
+    as_word,
+    as_words,
+)
+from hpsvm.registry import JOB_KERNELS, JOB_MODELS
+
+Word = BeforeValidator(as_word)
+Text = Annotated[str, BeforeValidator(as_text)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Size = Annotated[ByteSize, Field(ge=1_000_000)]
+Texts = Annotated[list[str], BeforeValidator(as_texts)]
+
+
+def key(metavar: str, text: str, default: Any = None, **limits: Any) -> Any:
+    """`metavar` stands for the value in the help; a switch has none. Without `text`, no option."""
+    return Field(default, title=metavar, description=text, **limits)
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class SlurmKeys(Keys):
+    """The worker jobs of the slurm backend."""
+
+    jobs: Count = 1
+    cores: Count = 1
+    time: Text = "60"
+    partition: Text | None = None
+    account: Text | None = None
+    memory: Size | None = None
+    options: dict[str, str | int | bool] = {}
+    prologue: Texts = []
+
+
+class DataFields(Keys):
+    train: Path = key(
+        "FILE", "The training data: a table, a LIBSVM file, arrays as FILE:X,Y, or a scene.", ...
+    )
+    test: Path | None = key(
+        "FILE", "Rows, or a second set of a scene's labels, on which to test the final model once."
+    )
+    label: Text | None = key(
+        "COLUMN",
+        "The column to predict, by name or position (default: the last); "
+        "or the field that labels polygons.",
+    )
+    drop: Texts = key("COLUMN", "Leave this column out of the features. Repeatable.", [])
+    categorical: Texts = key(
+        "COLUMN", "Treat this column as categories, even if it holds numbers. Repeatable.", []
+    )
+    labels: Path | None = key(
+        "FILE",
+        "A scene's ground truth, as a raster or polygons; or labels that are apart from the rows.",
+    )
+    test_labels: Path | None = key("FILE", "The test rows' labels, if they are in another file.")
+    source: str | None = key("TEXT", "Where to get the data files; shown if one is missing.")
+    train_fraction: Annotated[float, Field(gt=0, le=1)] | None = key(
+        "X",
+        "Train on this share of each class, and test on the rest. "
+        "Default: all rows of a table; 0.1 of a scene's pixels, or 0.5 of its blocks or polygons.",
+    )
+    train_per_class: Count | None = key(
+        "N", "Train on N rows of each class, but on at most half of it, and test on the rest."
+    )
+    scale: Annotated[Literal["standard", "minmax", "none"], Word] = key(
+        "NAME",
+        "Scale each feature: standard (default; mean 0, variance 1), minmax (0 to 1) or none.",
+        "standard",
+    )
+
+
+class SceneFields(Keys):
+    train_mask: Path | None = key(
+        "FILE", "Train on the pixels that this raster or these polygons mark; test on the others."
+    )
+    split: Annotated[Literal["random", "blocks", "polygons"] | None, Word] = key(
+        "NAME", "Draw a scene's training set as random pixels (default), blocks or polygons."
+    )
+    block_size: Count | None = key(
+        "N", "The edge of a scene's blocks, in pixels. Default: a tenth of its shorter side."
+    )
+    buffer: Annotated[int, Field(ge=0)] | None = key(
+        "N",
+        "Keep test and held-out pixels more than N pixels from training pixels. "
+        "Default: 2 for blocks, polygons and spatial folds; otherwise 0.",
+    )
+    unlabelled: Finite | None = key(
+        "X", "The value of unlabelled pixels in a label raster. Default: its nodata value, or 0."
+    )
+    nodata: Finite | None = key(
+        "X", "A value that means no data in the scene, besides what its file declares."
+    )
+    exclude_bands: Texts = key(
+        "BANDS", "Leave out these bands: names, or numbers from 1, as in 1,104-108.", []
+    )
+    pca: Annotated[int, Field(ge=0)] | None = key(
+        "N", "Replace a scene's bands by N principal components."
+    )
+    areas: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(as_numbers)] = key(
+        "N,..", "Add area filters of these sizes, in pixels, of each band or component.", []
+    )
+
+
+class SearchFields(Keys):
+    """TuneCV has these too."""
+
+    model: Annotated[str, BeforeValidator(as_model)] = key(
+        "NAME", f"The kind of SVM: {', '.join(JOB_MODELS)}. Default: svc.", "svc"
+    )
+    kernel: Annotated[list[str], BeforeValidator(as_words)] = key(
+        "NAME,..",
+        f"The kernel, or several to compare: {', '.join(JOB_KERNELS)}. Default: rbf.",
+        ["rbf"],
+        min_length=1,
+    )
+    search: Annotated[str, Word] = key(
+        "NAME", "How to search for parameters: auto (default), grid, csa, ds or simplex.", "auto"
+    )
+    refine: Annotated[str, Word] = key(
+        "NAME", "A second search around the best point: none (default), simplex or grid.", "none"
+    )
+    log2c: Any = key("BEGIN,END,STEP", "The base-2 exponents of C. A grid's default: -5,15,2.")
+    log2g: Any = key("BEGIN,END,STEP", "The base-2 exponents of gamma. A grid's default: -15,3,2.")
+    params: dict[str, Any] = key("", "", {})  # The option --param gives one entry at a time.
+    budget: Count | None = key("N", "Stop the search after N trials.")
+    refine_budget: Count | None = key("N", "Stop the refinement after N further trials.")
+    chains: int = key(
+        "N", "The number of chains in the search csa. Default: 5.", 5, ge=2, le=100_000
+    )
+    starts: Annotated[int, Field(ge=1, le=100_000)] | None = key(
+        "N", "The number of starting points in the searches ds (default: 5) and simplex (1)."
+    )
+    metric: Annotated[str, Word] = key(
+        "NAME",
+        "The score to optimise. For classes: accuracy (default), balanced_accuracy, f1_macro, "
+        "kappa or roc_auc. For quantities: mse (default), mae, median_ae or max_error. "
+        "For an exact LS-SVM also evidence.",
+        "",
+    )
+    seed: int = key(
+        "N", "The seed of the test split, the folds and the search. Default: 0.", 0, ge=0, lt=2**32
+    )
+
+
+class TrainingFields(Keys):
+    multiclass: Annotated[Literal["ovo", "ova"], Word] = key(
+        "NAME", "For more than two classes: ovo (one-vs-one; default) or ova (one-vs-all).", "ovo"
+    )
+    class_weight: Annotated[
+        Literal["balanced"] | dict[str, float] | None, BeforeValidator(as_weights)
+    ] = key("WEIGHTS", "Factors on C for the classes: balanced, or LABEL=WEIGHT,...")
+    probability: bool = key("", "Calibrate the final model, so that it gives probabilities.", False)
+    prototypes: Count | None = key(
+        "N", "The number of prototypes in a fixed-size model. Default: 6√rows, up to 2,000."
+    )
+    l0: bool = key("", "Thin out a fixed-size model's prototypes by L0 reweighting.", False)
+    weighting: Annotated[Literal["myriad", "huber", "hampel", "logistic"] | None, Word] = key(
+        "NAME",
+        "How a robust model discounts outliers: myriad (default), huber, hampel or logistic.",
+    )
+    horizon: Annotated[int, Field(ge=1, le=100_000)] | None = key(
+        "N", "Validate a forecast over N steps ahead. Default: 1."
+    )
+    tol: Positive | None = key(
+        "X",
+        "The solver's stopping tolerance. "
+        "Default: 0.001, for regression times the target's standard deviation.",
+    )
+    max_iter: int = key(
+        "N",
+        "The most solver steps for one machine and one C. Default: 10 million.",
+        10_000_000,
+        ge=1,
+        lt=2**62,
+    )
+    cv: Text | None = key(
+        "SCHEME",
+        "The validation: 5 folds (default), 5x3 (repeated), group:5, spatial:5, time:5, "
+        "holdout:0.2 or loo (leave-one-out).",
+    )
+    folds: Path | None = key(
+        "FILE", "Take the folds from a file with a number for each training row."
+    )
+    groups: Text | None = key(
+        "COLUMN|FILE", "For --cv group:K, each training row's group, as a column or a file."
+    )
+    max_time: Annotated[Positive, BeforeValidator(as_seconds)] | None = key(
+        "TIME", "End the search in time to refit the best trial by then: 90s, 30m or 2h."
+    )
+
+
+class WorkerFields(Keys):
+    """Where the work runs. The commands that predict have these too."""
+
+    backend: Annotated[Literal["auto", "local", "mpi", "dask", "slurm"], Word] = key(
+        "NAME",
+        "Where the work runs: local, mpi, dask or slurm. "
+        "The default, auto, follows how the command was launched.",
+        "auto",
+    )
+    workers: Count | None = key("N", "The number of workers to start. Default: one per core.")
+    memory: Size | None = key("SIZE", "The most memory that one worker may use, as in 4GB.")
+    scheduler: str | None = key(
+        "ADDRESS|FILE", "Work on a running Dask cluster: its scheduler's address or scheduler file."
+    )
+    tls_ca: Path | None = key(
+        "FILE", "The certificate authority of the Dask cluster in --scheduler."
+    )
+    tls_cert: Path | None = key("FILE", "Your TLS certificate for the Dask cluster in --scheduler.")
+    tls_key: Path | None = key("FILE", "Your TLS key for the Dask cluster in --scheduler.")
+    interface: str | None = key(
+        "NAME", "The network interface for a Dask cluster that spans nodes, as in ib0."
+    )
+    dashboard: Annotated[int, Field(ge=1, le=65535)] | None = key(
+        "PORT", "Serve Dask's dashboard on this port of the loopback interface."
+    )
+    slurm: SlurmKeys = key("", "", SlurmKeys())
+    out: Path = key(
+        "FILE.h5",
+        "The results file. Default: NAME-results.h5, after the job or training file.",
+        ...,
+    )
+
+
+SECTIONS = (DataFields, SceneFields, SearchFields, TrainingFields, WorkerFields)
+FIELDS = {name: field for section in SECTIONS for name, field in section.model_fields.items()}
+PATH_KEYS = tuple(name for name, field in FIELDS.items() if field.annotation in (Path, Path | None))
+SCENE_KEYS = tuple(SceneFields.model_fields)
+SPLITS = ("test", "train_fraction", "train_per_class", "train_mask")  # A job has one at most.

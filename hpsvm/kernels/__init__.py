@@ -1,0 +1,18 @@
+"""The kernels. A new one is a file with a subclass of `Kernel`, and a line in `registry`."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from hpsvm.kernels.base import Kernel
+from hpsvm.registry import ALL_KERNELS
+
+KERNELS: dict[str, type[Kernel]] = {
+    name: resolve_name(f"{__name__}.{home}") for name, home in ALL_KERNELS.items()
+}
+
+
+def kernel_of(name: str, values: Mapping[str, Any]) -> Kernel:
+    """The kernel of that name, with those of `values` that are kernel parameters."""
+    given = values.get("gamma", 1.0), values.get("degree", 3), values.get("coef0", 0.0)
+    return KERNELS[name](float(given[0]), int(given[1]), float(given[2]))

@@ -1,0 +1,68 @@
+"""The contract of a kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hpsvm.kernels.distances import SparseRows, squared_distances_between
+from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.parameters import PARAMETERS, Default, Scales, around, odd
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """k(x, z) = formula(s), where s is ‖x − z‖² for a `radial` kernel and x·z for any other.
+
+    As in LIBSVM, all kernels carry the same three numbers, and read those in `parameters`.
+    """
+
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]] = ()
+    radial: ClassVar[bool] = False  # Its values then fall from 1 towards 0.
+    linear: ClassVar[bool] = False  # A machine is then one weight per feature.
+    precomputed: ClassVar[bool] = False  # A row then holds its values against the training rows.
+    definite: ClassVar[bool] = True  # Positive semidefinite, provided that coef0 is not negative.
+
+    @staticmethod
+    def formula(s: Any, gamma: float, degree: int, coef0: float) -> Any:
+        """NumPy runs this on arrays, and the SMO solver compiles it for single numbers."""
+        raise NotImplementedError
+
+    @classmethod
+    def default_range(cls, name: str, search: str, scales: Scales) -> Default:
+        """Of one of its `parameters`."""
+        if name == "gamma":
+            return around(name, search, odd(-scales.norm - 1), 6, 4)
+        return Default(PARAMETERS[name].grid)
+
+    def values(self, s: np.ndarray) -> np.ndarray:
+        """The formula on an array, which may be overwritten."""
+        with np.errstate(over="ignore"):
+            return np.asarray(self.formula(s, self.gamma, self.degree, self.coef0))
+
+    def gram(self, X: Matrix, Z: Matrix) -> np.ndarray:
+        """(rows of X, rows of Z), in double precision."""
+        if issparse(Z):
+            return self._sparse_gram(X, SparseRows(Z))
+        return self.values(squared_distances_between(X, Z) if self.radial else X @ Z.T)
+
+    def against(self, Z: Matrix) -> Callable[[Matrix], np.ndarray]:
+        """X ↦ gram(Z, X), with the work that depends on Z alone done once."""
+        if issparse(Z):
+            index = SparseRows(Z)
+            return lambda X: self._sparse_gram(X, index).T
+        return lambda X: self.gram(Z, X)
+
+    def _sparse_gram(self, X: Matrix, Z: SparseRows) -> np.ndarray:
+        return self.values(Z.squared_distances(X) if self.radial else Z.products(X))
+
+    def diagonal(self, X: Matrix) -> np.ndarray:
+        """k(x, x) of each row."""
+        return self.values(np.zeros(X.shape[0]) if self.radial else squared_norms(X))

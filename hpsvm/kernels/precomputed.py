@@ -1,0 +1,24 @@
+"""A kernel matrix that the user has computed."""
+
+from typing import Any
+
+import numpy as np
+
+from hpsvm.kernels.base import Kernel
+from hpsvm.matrix import Matrix
+
+
+class Precomputed(Kernel):
+    name, precomputed = "precomputed", True
+
+    @staticmethod
+    def formula(s: Any, gamma: float, degree: int, coef0: float) -> Any:
+        return s
+
+    def gram(self, X: Matrix, Z: Matrix) -> np.ndarray:
+        """Z must be all the training rows."""
+        return np.array(X)
+
+    def diagonal(self, X: Matrix) -> np.ndarray:
+        """X must be all the training rows."""
+        return np.array(X.diagonal())

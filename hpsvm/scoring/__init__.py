@@ -1,0 +1,1 @@
+"""From held-out outputs to scores and to calibrated probabilities."""

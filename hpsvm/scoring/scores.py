@@ -1,0 +1,94 @@
+"""Fold scores, from a group's sums."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from hpsvm.problem import Problem
+from hpsvm.scoring.tally import LOSS_UNIT, squared_hinge
+from hpsvm.tasks import Sums, Task
+from hpsvm.validation.metrics import METRICS, confusion, roc_area
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """Arrays of shape (Cs, folds). A score is NaN if the outputs were not finite."""
+
+    scores: np.ndarray
+    losses: np.ndarray
+    support: np.ndarray
+    converged: np.ndarray
+
+
+def mean_roc_area(scheme: str, truth: np.ndarray, margins: np.ndarray) -> float:
+    """The mean ROC area of the machines, from `Tally.margins` for one C."""
+    rows = {label: truth == label for label in np.unique(truth)}
+    if scheme == "ovo":
+        sides = [(margins[q, rows[p]], -margins[p, rows[q]]) for p, q in combinations(rows, 2)]
+    else:
+        sides = [(margins[p, own], margins[p, ~own]) for p, own in rows.items()]
+    return float(np.mean([roc_area(*pair)[0] for pair in sides]))
+
+
+def _winners(votes: np.ndarray) -> np.ndarray:
+    """votes.argmax(1), several times quicker: with many workers, this is the coordinator's load."""
+    classes = votes.shape[1]
+    countdown = np.arange(classes, 0, -1, dtype=np.min_scalar_type(classes))[:, None]
+    leading = votes == votes.max(axis=1, keepdims=True)
+    return np.asarray(classes - (leading * countdown).max(axis=1).astype(np.int64))
+
+
+def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slice) -> np.ndarray:
+    """Scores and losses (2, Cs) of one fold."""
+    metric, truth = METRICS[problem.spec.metric], problem.y[problem.held(fold)]
+    margins: np.ndarray = sums["margins"][:, :, columns] if "margins" in sums else np.empty(0)
+    if problem.scheme == "regression":
+        statistics = margins[:, 0] - truth
+        loss = (statistics**2).mean(1)
+    elif problem.scheme == "ovo":
+        statistics = confusion(truth, _winners(sums["votes"][:, :, columns]), problem.classes)
+        loss = sums["loss"][:, position] * LOSS_UNIT / (len(truth) * (problem.classes - 1))
+        loss[sums["broken"][:, position]] = np.nan
+    else:
+        own = np.arange(problem.classes)[:, None] == truth
+        loss = squared_hinge(np.where(own, margins, -margins)).mean((1, 2))
+        # A class without training rows cannot be the answer.
+        examples = np.diff(problem.class_starts(problem.train(fold)))[:, None]
+        known = examples - own * problem.leave_one_out > 0
+        statistics = confusion(truth, np.where(known, margins, -np.inf).argmax(1), problem.classes)
+
+    if metric.function:
+        scores = metric.function(statistics)
+    else:
+        scores = np.array([mean_roc_area(problem.scheme, truth, each) for each in margins])
+    return np.where(np.isfinite(loss), [scores, loss], np.nan)
+
+
+def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
+    """Scores from the total of a group's sums; `task` is any task of that group."""
+    if "scores" in sums:
+        found = np.array([sums["scores"].sum(axis=2), sums["losses"].sum(axis=2)])
+        scores, losses = np.where(np.isfinite(found).all(axis=0), found, np.nan)
+    else:
+        starts = np.cumsum([0, *(len(problem.held(fold)) for fold in task.folds)])
+        columns = (slice(*starts[k : k + 2]) for k in range(len(task.folds)))
+        scores, losses = np.stack(
+            [_score(problem, sums, task.folds[k], k, own) for k, own in enumerate(columns)], axis=-1
+        )
+    if "support" in sums:
+        support = np.bitwise_count(sums["support"]).sum(axis=2)
+    else:
+        support = np.broadcast_to([len(problem.train(fold)) for fold in task.folds], scores.shape)
+    return FoldScores(scores, losses, support, sums.get("unconverged", np.zeros(scores.shape)) == 0)
+
+
+def constant_score(problem: Problem, y: np.ndarray) -> float:
+    """The score of always answering with the commonest class of `y`, or with its mean."""
+    metric = METRICS[problem.spec.metric]
+    if metric.function is None:
+        return -np.inf if metric.reads == "fit" else 0.5
+    if not problem.classes:
+        return float(metric.function((y - y.mean())[None])[0])
+    commonest = np.full((1, len(y)), np.bincount(y).argmax())
+    return float(metric.function(confusion(y, commonest, problem.classes))[0])

@@ -1,0 +1,104 @@
+"""From machines' held-out outputs to sums that add up over tasks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hpsvm.problem import Problem
+from hpsvm.tasks import Layers, Task, TaskSums
+from hpsvm.validation.metrics import METRICS
+
+LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
+_LARGEST_SHORTFALL = 1000  # It keeps those sums within int64.
+
+
+def squared_hinge(margins: np.ndarray) -> np.ndarray:
+    """The loss that breaks ties between error rates."""
+    return np.clip(1 - margins, 0, _LARGEST_SHORTFALL) ** 2
+
+
+class Tally:
+    """Collects one task's held-out outputs, in a layer for each class of its `machines`.
+
+    The last axis lists the held-out rows of the task's folds in turn. For one-vs-one, a row's
+    margin in layer q is that of its own class against q; otherwise it is machine q's output.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        task: Task,
+        machines: Sequence[int] | np.ndarray,
+        pair_precision: type = np.float32,
+    ) -> None:
+        self.problem, self.task, self.voting = problem, task, problem.scheme == "ovo"
+        held = [problem.held(fold) for fold in task.folds]
+        self.starts = np.cumsum([0, *map(len, held)])
+        self.truth = problem.y[np.concatenate(held)]
+        self.pairs = problem.machines[np.asarray(machines)]
+        self.classes = np.flatnonzero(np.bincount(self.pairs[self.pairs >= 0]))
+        shape = (len(task.Cs), len(self.classes), len(self.truth))
+        self.margins: np.ndarray = np.zeros(shape, pair_precision if self.voting else np.float64)
+        self.votes = np.zeros(shape if self.voting else 0, np.min_scalar_type(problem.classes))
+        self.unconverged = np.zeros((len(task.Cs), len(held)), np.int64)
+
+    def columns(self, position: int) -> slice:
+        """Where the task's position-th fold lies on the last axis."""
+        return slice(self.starts[position], self.starts[position + 1])
+
+    def add(self, machines: Sequence[int], columns: slice, outputs: np.ndarray) -> None:
+        """Record the outputs (machines, Cs, columns) of some of the task's machines."""
+        pairs = self.problem.machines[np.asarray(machines)]
+        layers = np.searchsorted(self.classes, pairs)
+        if not self.voting:
+            self.margins[:, layers[:, 0], columns] = outputs.swapaxes(0, 1)
+            return
+        involved = np.flatnonzero(np.bincount(layers.ravel()))
+        first, second = (layers.T[:, None] == involved[:, None]).astype(np.float32)
+        wins = np.tensordot(first - second, outputs > 0, 1) + second.sum(axis=1)[:, None, None]
+        self.votes[:, involved, columns] += wins.swapaxes(0, 1).astype(self.votes.dtype)
+        margins = self.margins[:, :, columns]
+        for side, sign in enumerate((1, -1)):
+            machine, row = np.nonzero(pairs[:, [side]] == self.truth[columns])
+            margins[:, layers[machine, 1 - side], row] = sign * outputs[machine, :, row].T
+
+    def add_votes(self, position: int, votes: np.ndarray, margins: np.ndarray) -> None:
+        """Record a fold that compiled code has counted, with a layer for every class."""
+        own = slice(None) if len(self.classes) == self.problem.classes else self.classes
+        columns = self.columns(position)
+        self.votes[:, :, columns], self.margins[:, :, columns] = votes[:, own], margins[:, own]
+
+    def _among_all_classes(self, values: np.ndarray) -> np.ndarray | Layers:
+        shape = (len(values), max(self.problem.classes, 1), len(self.truth))
+        return values if values.shape == shape else Layers(shape, self.classes, values)
+
+    def _losses(self) -> np.ndarray:
+        """(Cs, folds): the squared hinge loss of this task's pairs and rows."""
+        paired = np.zeros((self.problem.classes,) * 2, self.margins.dtype)
+        paired[tuple(self.pairs.T)] = 1
+        counted = (paired + paired.T)[self.classes].take(self.truth, axis=1)
+        counted *= np.arange(len(self.truth)) % self.task.stripe[1] == self.task.stripe[0]
+        shortfalls = counted - self.margins  # Margins that are not counted are 0.
+        shortfalls.clip(0, _LARGEST_SHORTFALL, out=shortfalls)
+        by_row = np.einsum("ckh,ckh->ch", shortfalls, shortfalls).astype(np.float64)
+        return np.add.reduceat(by_row, self.starts[:-1], axis=1)
+
+    def sums(self) -> TaskSums:
+        sums: TaskSums = {"unconverged": self.unconverged}
+        if not self.voting:
+            return sums | {"margins": self._among_all_classes(self.margins)}
+        # Margins are large, so where the metric allows, only their loss travels.
+        if self.task.outputs or METRICS[self.problem.spec.metric].reads == "margins":
+            sums["margins"] = self._among_all_classes(self.margins.astype(np.float32))
+        losses = self._losses()
+        sums["broken"] = broken = np.isnan(losses)
+        sums["loss"] = np.rint(np.where(broken, 0, losses) / LOSS_UNIT).astype(np.int64)
+        sums["votes"] = self._among_all_classes(self.votes)
+        return sums
+
+
+def scored(task: Task, position: int, scores: np.ndarray, losses: np.ndarray) -> TaskSums:
+    """The sums of a task that has scored its group's position-th fold itself."""
+    both = np.zeros((2, len(task.Cs), len(task.folds), 1))
+    both[:, :, position, 0] = scores, losses
+    return {"scores": both[0], "losses": both[1]}

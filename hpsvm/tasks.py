@@ -1,0 +1,133 @@
+"""Tasks, and the sums that they return.
+
+Every entry of a sum is an integer or is written by one task alone, so a group's total is the
+same to the last bit in whatever order its tasks finish.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Generic, TypedDict, TypeVar, cast
+
+import numpy as np
+
+from hpsvm.kernels import Kernel, kernel_of
+
+_KERNEL_KEYS = ("kernel", *vars(Kernel()))
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A trial's kernel and its other parameters, except the one that a task's path runs along."""
+
+    kernel: Kernel
+    others: tuple[tuple[str, float], ...] = ()
+
+    def __getitem__(self, name: str) -> float:
+        """0 for a parameter that the model does not have."""
+        return dict(self.others).get(name, 0.0)
+
+
+def setting_of(point: Iterable[tuple[str, Any]], path: str) -> tuple[Setting, float]:
+    """Named parameters as a setting, and the value of the parameter named `path`."""
+    values = dict(point)
+    others = [(k, float(v)) for k, v in values.items() if k not in (*_KERNEL_KEYS, path)]
+    return Setting(kernel_of(values["kernel"], values), tuple(sorted(others))), float(values[path])
+
+
+@dataclass(frozen=True)
+class Task:
+    """One setting, some values of C, and some folds and binary machines."""
+
+    setting: Setting
+    Cs: tuple[float, ...]  # Ascending. ν-SVC has no C, and its values of ν stand here.
+    folds: tuple[int, ...]  # Empty for the final fit.
+    machines: range
+    seconds: float  # A rough cost, from the sizes alone.
+    stripe: tuple[int, int] = (0, 1)  # (k, n): this is the k-th of n tasks that divide the rows.
+    outputs: bool = False  # Whether the held-out outputs are wanted, and not only their score.
+    stage: int = 0  # A task of stage 1 waits for its group's tasks of stage 0.
+    given: Any = field(default=None, repr=False, compare=False)  # What it gets of their sums.
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A few entries of a large array of zeros."""
+
+    shape: tuple[int, ...]
+    index: np.ndarray  # Into the flattened array.
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Layers:
+    """An array of three axes that is zero but for a few indices of the second."""
+
+    shape: tuple[int, ...]
+    indices: np.ndarray
+    values: np.ndarray
+
+
+Array = TypeVar("Array")
+
+
+class _Sums(TypedDict, Generic[Array], total=False):
+    """`held` counts the held-out rows of the group's folds, one fold after another."""
+
+    # Of a validation.
+    votes: Array  # (Cs, classes, held), for one-vs-one.
+    margins: Array  # (Cs, classes or 1, held): see `Tally`.
+    loss: Array  # (Cs, folds): one-vs-one's squared hinge loss, in whole units.
+    broken: Array  # (Cs, folds): whether that loss was not finite.
+    support: Array  # (Cs, folds, bytes): a bit for each row that is a support vector.
+    scores: Array  # (Cs, folds, terms), from a task that scores its folds itself.
+    losses: Array  # The same shape.
+    moments: Array  # (1, folds + 1, entries): a fixed-size model's first stage.
+    # Of a final fit, as in `Model`.
+    coef: Array
+    bias: Array
+    log: Array
+    weights: Array
+    # Of both: how many machines did not converge.
+    unconverged: Array
+
+
+Sums = _Sums[np.ndarray]  # A group's total.
+TaskSums = _Sums[np.ndarray | Entries | Layers]  # One task's part, which may be mostly zeros.
+
+
+def accumulate(sums: Sums, part: TaskSums) -> Sums:
+    """Add one task's part to `sums`, in place. The bits of "support" are united."""
+    total = cast(dict[str, np.ndarray], sums)
+    for name, value in cast(dict[str, np.ndarray | Entries | Layers], part).items():
+        if isinstance(value, Entries):
+            if name not in total:
+                total[name] = np.zeros(value.shape)
+            total[name].flat[value.index] = value.values
+        elif isinstance(value, Layers):
+            if name not in total:
+                total[name] = np.zeros(value.shape, value.values.dtype)
+            for layer, index in enumerate(value.indices.tolist()):  # Quicker than one fancy index.
+                total[name][:, index] += value.values[:, layer]
+        elif name not in total:
+            total[name] = value.copy()
+        elif name == "support":
+            total[name] |= value
+        else:
+            total[name] += value
+    return sums
+
+
+def cut(costs: np.ndarray, target: float) -> list[tuple[range, float]]:
+    """Cut a sequence into consecutive blocks that cost about `target`. Returns them with costs."""
+    total = float(costs.sum())
+    count = max(1, round(total / target))
+    if count == 1:
+        return [(range(len(costs)), total)]
+    block_of = ((np.cumsum(costs) - costs / 2) * (count / total)).astype(int)
+    edges = [0, *(np.flatnonzero(np.diff(block_of)) + 1).tolist(), len(costs)]
+    return [(range(a, b), float(costs[a:b].sum())) for a, b in pairwise(edges)]
+
+
+def longest_first(tasks: list[Task]) -> list[Task]:
+    return sorted(tasks, key=lambda task: -task.seconds)

@@ -1,1 +1,0 @@
-"""The coordinator: from a job to a results file."""

@@ -1,0 +1,117 @@
+"""A dry run: the search is played against a made-up score surface, and a few tasks are timed."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from hpsvm.cluster import resources
+from hpsvm.data.inputs import load_inputs
+from hpsvm.engine.coordinator import enter_round, plan_round
+from hpsvm.engine.spaces import plan_search
+from hpsvm.engine.trials import Trials
+from hpsvm.errors import Notice
+from hpsvm.families import family_of
+from hpsvm.job.job import Job
+from hpsvm.parameters import Value
+from hpsvm.problem import Problem
+from hpsvm.search import Strategy
+from hpsvm.search.protocol import Outcome, tell
+from hpsvm.search.space import Point
+from hpsvm.summary import Estimate
+from hpsvm.tasks import Task
+from hpsvm.validation.splits import draw_fraction
+from hpsvm.workflows.summary import outline
+
+_SAMPLE_TASKS, _SAMPLE_SECONDS = 8, 5.0
+
+
+def _bowl(strategy: Strategy) -> Callable[[Point], float]:
+    """A cost that is lowest near each space's first guess."""
+    centres: dict[str, Value] = {}
+    for space in strategy.spaces:
+        centres.update(space.point(space.column("start") + 0.7 * space.column("step")))
+
+    def cost(point: Point) -> float:
+        shifts = [
+            np.log2((abs(float(v)) + 1e-30) / (abs(float(centres[n])) + 1e-30))
+            for n, v in point
+            if n != "kernel"
+        ]
+        return 0.2 + 0.3 * float(np.tanh(np.square(shifts).sum() / 200))
+
+    return cost
+
+
+def _rounds(problem: Problem, strategy: Strategy) -> tuple[list[list[Task]], Trials]:
+    trials, cost, search = Trials(len(problem.roles), 1), _bowl(strategy), strategy.start()
+    rounds, asks = [], tell(search, None)
+    while asks:
+        rows, round_size = enter_round(problem, trials, asks, None)
+        groups = plan_round(problem, trials, dict.fromkeys(rows), round_size)
+        rounds.append([task for group in groups for task in group.tasks])
+        costs = [np.full(ask.folds or trials.folds, cost(ask.point)) for ask in asks]
+        for row, each in zip(rows, costs, strict=True):
+            trials["fold_scores"][row, : len(each)] = each
+        asks = tell(search, [Outcome(each, each) for each in costs])
+    return [tasks for tasks in rounds if tasks], trials
+
+
+def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
+    """Real seconds per planned second, from tasks across the job on a sample of the rows."""
+    family, rows = family_of(problem), family_of(problem).timing_rows(problem)
+    spec = replace(problem.spec, max_iter=min(problem.spec.max_iter, 10**6), large=problem.large)
+    strata = problem.y if problem.classes else np.zeros(len(problem.y))
+    kept = draw_fraction(strata, min(1, rows / len(strata)), 0)
+    roles = problem.roles[:, kept]
+    sample = Problem(
+        spec, family.arrange(spec, problem.X[kept], problem.y[kept], problem.weights[kept], roles)
+    )
+    family.compile(problem)
+    family.set_up(sample)
+    measured = planned = 1e-9
+    places = (np.arange(_SAMPLE_TASKS) * 0.618 + 0.5) % 1  # Spread out, wherever it stops.
+    for task in (tasks[int(place * len(tasks))] for place in places):
+        small, start = (
+            family.plan(sample, task.setting, task.Cs, task.folds, len(tasks))[0][0],
+            time.perf_counter(),
+        )
+        with suppress(ArithmeticError, ValueError, IndexError):  # Such a trial would fail.
+            family.run(sample, small)
+            measured, planned = measured + time.perf_counter() - start, planned + small.seconds
+        if measured > _SAMPLE_SECONDS:
+            break
+    return measured / planned
+
+
+def estimate(job: Job, notice: Notice) -> Estimate:
+    inputs = load_inputs(job, notice)
+    job, problem = inputs.job, inputs.problem
+    need = job.family.memory_need(problem)
+    need.check(job.memory or need.size)
+    strategy = plan_search(problem, job.request())
+    rounds, trials = _rounds(problem, strategy)
+    pace = _pace(problem, [task for tasks in rounds for task in tasks])
+    rounds.append(job.family.plan_fit(problem, *job.family.setting(trials.points[0])))
+    totals = pace * np.array([sum(task.seconds for task in tasks) for tasks in rounds])
+    longest = pace * np.array([max(task.seconds for task in tasks) for tasks in rounds])
+    offered = job.slurm.jobs * job.slurm.cores if job.backend == "slurm" else resources.cores()
+    workers = job.workers or offered
+    return {
+        "status": "dry-run",
+        **outline(job, problem),
+        "exact": job.search == "grid" and job.refine == "none",
+        "trials": len(trials),
+        "rounds": len(rounds) - 1,
+        "tasks": sum(map(len, rounds)),
+        "memory_per_worker": need.size,
+        # With this many, a round's longest task takes as long as a worker's share of the round.
+        "useful_workers": max(1, int(totals.sum() / longest.sum())),
+        "workers": workers,
+        "seconds": {
+            "one_worker": float(totals.sum()),
+            "estimated": float(np.maximum(totals / workers, longest).sum()),
+        },
+    }

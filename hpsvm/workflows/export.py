@@ -1,0 +1,102 @@
+"""A results file's model in LIBSVM's formats, and its trials as CSV."""
+
+import csv
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hpsvm.errors import InputError
+from hpsvm.fitted import Predictor
+from hpsvm.formats.encoding import title_of
+from hpsvm.formats.labels import meaning
+from hpsvm.formats.libsvm_model import (
+    KERNELS,
+    LARGEST_LABEL,
+    TYPES,
+    ModelFile,
+    write_model,
+    write_ranges,
+)
+from hpsvm.formats.predictions import inert
+from hpsvm.formats.selection import listed
+from hpsvm.formats.text import writing
+from hpsvm.store.claim import check_not_input, check_writable
+from hpsvm.store.results import read_model, read_snapshot
+from hpsvm.store.trials import flat_columns
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return inert(value)
+    return "" if value != value else value
+
+
+def _write_trials(path: Path, trials: dict[str, np.ndarray]) -> None:
+    columns = flat_columns(trials)
+    with writing(path) as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(columns)
+        cells = (map(_cell, column.tolist()) for column in columns.values())
+        writer.writerows(zip(*cells, strict=True))
+
+
+def _obstacles(predictor: Predictor) -> Iterator[str]:
+    schema, recipe = predictor.schema, predictor.recipe
+    if predictor.model.scheme == "ova":
+        yield "one-vs-all machines (tune svc, nusvc or lssvc with --multiclass ovo)"
+    if (kernel := predictor.model.kernel.name) not in KERNELS:
+        yield f"the {kernel} kernel"
+    if predictor.model.history is not None:
+        yield "a forecast"
+    if texts := [title_of(schema, k) for k, names in enumerate(schema.categories) if names]:
+        yield f"the one-hot encoding of {listed(texts)} (encode or drop those columns first)"
+    if recipe and (recipe.areas or recipe.axes.size):
+        yield "features that are made from a whole scene (tune without --pca and --areas)"
+    if schema.first_index == 0 and predictor.scaling.method != "none":
+        yield "the scaling of a feature with the index 0 (tune with --scale none)"
+
+
+def _labels(classes: tuple[str, ...]) -> tuple[tuple[str, ...], bool]:
+    """Whole numbers for the classes, and whether those are the user's own."""
+    values = [each for each in map(meaning, classes) if not isinstance(each, str)]
+    own = len(values) == len(classes) and all(not v % 1 and abs(v) <= LARGEST_LABEL for v in values)
+    return tuple(str(int(value)) for value in (values if own else range(1, len(classes) + 1))), own
+
+
+def export(results: Path, stem: Path) -> Iterator[str]:
+    """Write the files, and yield lines for the user. The trials come first, as they always can."""
+    run = read_snapshot(results)
+    summary = run.summary
+    trials, model, ranges = (Path(f"{stem}{end}") for end in ("-trials.csv", ".model", ".range"))
+    for path in (trials, model, ranges):
+        check_not_input(path, results)
+        check_writable(path)
+    _write_trials(trials, run.trials)
+    yield f"wrote {summary['trials']:,} trials to {trials}"
+
+    predictor = read_model(results)
+    if obstacles := list(_obstacles(predictor)):
+        raise InputError(f"LIBSVM's format cannot express {'; or '.join(obstacles)}")
+    schema, (labels, own) = predictor.schema, _labels(predictor.schema.classes)
+    # An LS-SVM is trained otherwise, but predicts as these do.
+    kind = summary["model"] if summary["model"] in TYPES else "svc" if labels else "svr"
+    write_model(model, ModelFile(kind, predictor.model, replace(schema, classes=labels)))
+    yield f"wrote the model to {model}"
+    if predictor.scaling.method == "none":
+        yield "the data were not scaled, so there is no range file"
+    else:
+        write_ranges(ranges, predictor.scaling)
+        yield f"wrote the scaling to {ranges}; pass data through svm-scale -r with it first"
+    if not own:
+        pairs = (
+            f"{number} = {label}" for number, label in zip(labels, schema.classes, strict=True)
+        )
+        yield f"the format has only whole numbers as labels, so {', '.join(pairs)}"
+    if predictor.recipe:
+        bands = ", ".join(str(band + 1) for band in predictor.recipe.used)
+        yield f"its features 1, 2, ... are the bands {bands}"
+    elif schema.categories:
+        names = listed([title_of(schema, k) for k in range(schema.count)])
+        yield f"its features 1, 2, ... are {names}; it does not fill in missing values"

@@ -1,0 +1,149 @@
+"""How a file is understood, as plain data."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hpsvm.data.checks import MAX_CLASSES
+from hpsvm.dataset import Dataset
+from hpsvm.errors import InputError, Notice
+from hpsvm.formats import read_training_rows
+from hpsvm.formats.arrays import holds_arrays, open_arrays
+from hpsvm.formats.cells import is_missing
+from hpsvm.formats.columns import texts
+from hpsvm.formats.labels import meaning
+from hpsvm.formats.paths import locate
+from hpsvm.formats.polygons import holds_polygons, read_polygons
+from hpsvm.formats.rasters import is_scene, open_scene
+from hpsvm.formats.selection import ColumnChoice
+
+Facts = dict[str, Any]
+_MANY = 20
+
+
+def _tally(labels: Iterable[tuple[str, int]]) -> Facts:
+    """Class counts; or for what looks like a quantity, its range."""
+    counts: Counter[float | str] = Counter()
+    spelling: dict[float | str, str] = {}
+    missing = 0
+    for label, count in labels:
+        missing += count * is_missing(label)
+        if not is_missing(label):
+            counts[meaning(label)] += count
+            spelling.setdefault(meaning(label), label)
+    numbers = [each for each in counts if not isinstance(each, str) and np.isfinite(each)]
+    facts: Facts = {"missing": missing, "distinct": len(counts)}
+    scattered = any(each % 1 for each in numbers) or 2 * len(counts) > counts.total()
+    if len(numbers) == len(counts) > (_MANY if scattered else MAX_CLASSES):
+        return facts | {"min": min(numbers), "max": max(numbers)}
+    order = sorted(counts, key=lambda each: (isinstance(each, str), each))[:MAX_CLASSES]
+    return facts | {"classes": {spelling[each]: counts[each] for each in order}}
+
+
+def _column(data: Dataset, k: int) -> Facts:
+    schema, values = data.schema, data.X[:, k]
+    facts: Facts = {
+        "position": schema.columns[k] + 1,
+        "name": (schema.features or [""] * (k + 1))[k],
+    }
+    if names := schema.categories[k]:
+        gaps = int((values == 0).sum()) if "" in names else 0
+        return facts | {"type": "text", "missing": gaps, "categories": [n for n in names if n]}
+    extremes = {"min": float(np.nanmin(values)), "max": float(np.nanmax(values))}
+    return facts | {"type": "number", "missing": int(np.isnan(values).sum()), **extremes}
+
+
+def _rows(data: Dataset) -> Facts:
+    X, schema = data.X, data.schema
+    facts: Facts = {"kind": "rows", "format": data.form, "rows": X.shape[0], "features": X.shape[1]}
+    if schema.categories:
+        facts["columns"] = [_column(data, k) for k in range(X.shape[1])]
+    else:
+        values = int(X.nnz if issparse(X) else np.count_nonzero(X))
+        facts |= {"sparse": schema.sparse, "nonzero": values}
+    facts["missing"] = sum(column["missing"] for column in facts.get("columns", ()))
+    if data.labels is not None:
+        place = {"position": schema.label_column + 1 or None, "name": schema.label}
+        facts["label"] = place | _tally(Counter(data.labels.tolist()).items())
+    return facts
+
+
+def _scene(path: Path) -> Facts:
+    with open_scene(path) as scene:
+        bands = len(scene.names)
+        low, high, gaps = np.full(bands, np.inf), np.full(bands, -np.inf), np.zeros(bands, int)
+        counts: Counter[float] = Counter()
+        for window in scene.windows():
+            values, missing = (each.reshape(-1, bands) for each in scene.read(window))
+            values = values.astype(np.float64)
+            low = np.minimum(low, values.min(axis=0, where=~missing, initial=np.inf))
+            high = np.maximum(high, values.max(axis=0, where=~missing, initial=-np.inf))
+            gaps += missing.sum(axis=0)
+            if bands == 1 and len(counts) <= MAX_CLASSES:
+                found = np.unique(values[~missing], return_counts=True)
+                counts.update(dict(zip(*(each.tolist() for each in found), strict=True)))
+    facts: Facts = {
+        "kind": "scene",
+        "shape": [*scene.grid.shape, bands],
+        "missing": int(gaps.sum()),
+    }
+    facts["crs"] = str(scene.grid.crs) if scene.grid.crs else None
+    facts["nodata"] = None if scene.nodata is None else f"{scene.nodata:g}"
+    facts["bands"] = [
+        {"position": k + 1, "name": name, "type": "number", "missing": int(gaps[k])}
+        | ({"min": float(low[k]), "max": float(high[k])} if low[k] <= high[k] else {})
+        for k, name in enumerate(scene.names)
+    ]
+    if 0 < len(counts) <= MAX_CLASSES:
+        facts["label"] = _tally(zip(texts(np.array(list(counts))), counts.values(), strict=True))
+    return facts
+
+
+def _polygons(path: Path, label: str | None) -> Facts:
+    polygons = read_polygons(path)
+    facts: Facts = {"kind": "polygons", "shapes": len(polygons.shapes), "crs": polygons.crs}
+    facts["fields"] = list(polygons.fields)
+    if label or len(polygons.fields) == 1:
+        facts["label"] = _tally(Counter(polygons.labels(label)).items())
+    return facts
+
+
+def _variables(path: Path) -> Facts:
+    """Every array; and for whole numbers that may be classes, their counts."""
+    with open_arrays(path) as arrays:
+        listing: list[Facts] = []
+        for name, array in arrays.items():
+            listing.append(
+                {"name": name, "shape": list(array.shape or ()), "type": str(array.dtype)}
+            )
+            flat = len(array.shape or ()) in (1, 2) and 0 < np.prod(array.shape, dtype=float) < 1e8
+            if flat and array.dtype.kind in "biuf" and not issparse(array):
+                values, counts = np.unique(array[(slice(None),)], return_counts=True)
+                if len(values) <= 100 and (values.astype(float) % 1 == 0).all():
+                    listing[-1]["values"] = dict(zip(texts(values), counts.tolist(), strict=True))
+    return {"kind": "arrays", "variables": listing}
+
+
+def inspect(path: Path, choice: ColumnChoice, notice: Notice) -> Facts:
+    if holds_polygons(path):
+        return _polygons(path, choice.label)
+    arrays = _variables(path) if holds_arrays(path) else {}
+    if is_scene(path):
+        return arrays | _scene(path)
+    name, image = locate(path)[1], None
+    chosen = [each for each in arrays.get("variables", ()) if name in ("", each["name"])]
+    if len(chosen) == 1 and "values" in chosen[0] and not choice.named:  # It may be ground truth.
+        image = arrays | {"label": _tally(chosen[0]["values"].items())}
+    try:
+        facts = arrays | _rows(read_training_rows(path, choice, notice))
+    except InputError as error:
+        if not image and (not arrays or name or choice.named):
+            raise
+        if not image:
+            notice(str(error))
+        return image or arrays
+    return image if image and facts["label"]["distinct"] < 2 else facts

@@ -1,0 +1,163 @@
+"""Applying a stored model to a file of rows or to a scene."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpsvm.cluster.resources import memory_limit
+from hpsvm.engine.dispatch import Dispatcher
+from hpsvm.engine.streaming import predict_rows
+from hpsvm.errors import InputError
+from hpsvm.families import FAMILIES
+from hpsvm.fitted import Predictor
+from hpsvm.formats import read_batches_like, read_rows_like
+from hpsvm.formats.encoding import check_series
+from hpsvm.formats.maps import check_map_format
+from hpsvm.formats.predictions import check_format, write_columns, write_predictions
+from hpsvm.formats.rasters import is_scene, open_scene
+from hpsvm.formats.text import count_lines
+from hpsvm.job.job import WorkerKeys
+from hpsvm.models import prediction
+from hpsvm.models.error_bars import Posterior, posterior_need
+from hpsvm.models.forecasts import forecast
+from hpsvm.store.claim import check_not_input, check_writable
+from hpsvm.store.results import read_model, read_summary
+from hpsvm.summary import Summary
+from hpsvm.workflows.backends import Host
+from hpsvm.workflows.mapping import draw_map, recipe_for, save_map
+from hpsvm.workflows.observer import Observer
+
+
+@dataclass(frozen=True)
+class Request:
+    results: Path
+    source: Path | None
+    confidence: bool = False
+    tile: int | None = None
+    nodata: float | None = None
+    probabilities: bool = False
+    error_bars: bool = False
+    steps: int | None = None
+
+
+def _write_forecast(
+    predictor: Predictor, steps: int, source: Path | None, out: Path, observer: Observer
+) -> str:
+    model, scaling, schema, history = predictor.model, predictor.scaling, predictor.schema, None
+    if source:
+        history = check_series(read_rows_like(source, schema, observer.notice, labelled=False)).X
+        if len(history) < (lag := model.rows[0]):
+            raise InputError(f"{source} has {len(history):,} times, but the model's lag is {lag}")
+        history = scaling.apply(history[:, : schema.count])
+    values = scaling.undo(forecast(model, steps, history))
+    if values.shape[1] == 1:
+        write_predictions(out, values[:, 0], ())
+    else:
+        write_columns(
+            out, schema.features or [f"series {k + 1}" for k in range(schema.count)], values
+        )
+    return f"wrote {steps:,} steps to {out}"
+
+
+def _write_error_bars(
+    predictor: Predictor, summary: Summary, source: Path, out: Path, observer: Observer
+) -> str:
+    """One decomposition serves all rows, so this process does it alone."""
+    if not FAMILIES[summary["model"]].error_bars:
+        suited = " or ".join(name for name, family in FAMILIES.items() if family.error_bars)
+        raise InputError(f"error bars need the model {suited}, not {summary['model']}")
+    if not (kernel := predictor.model.kernel).definite or kernel.coef0 < 0:
+        fault = "coef0 < 0" if kernel.definite else kernel.name
+        raise InputError(f"error bars need a positive definite kernel, so no {fault}")
+    if not len(predictor.model.rows):
+        raise InputError("the training targets were constant, so there are no error bars")
+    posterior_need(len(predictor.model.rows)).check(memory_limit())
+    parts, posteriors = [], {}
+    for batch in read_batches_like(source, predictor.schema, observer.notice):
+        model, X = prediction.ready(predictor.model, predictor.scaling, batch)
+        if (width := model.vectors.shape[1]) not in posteriors:
+            posteriors[width] = Posterior(model, summary["best"]["params"]["C"])
+        parts.append(
+            np.column_stack([prediction.predict(model, X), posteriors[width].deviation(X)])
+        )
+    write_columns(out, ["prediction", "standard_deviation"], values := np.vstack(parts))
+    return f"wrote {len(values):,} predictions with error bars to {out}"
+
+
+def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> None:
+    if bool(request.steps) != (forecasts := predictor.model.history is not None):
+        raise InputError(
+            "this model forecasts; say how far with --steps N"
+            if forecasts
+            else "steps applies to a model that was tuned with --model forecast"
+        )
+    if mapping and (forecasts or request.error_bars):
+        raise InputError(f"forecasts and error bars need rows, but {request.source} is a scene")
+    if forecasts and request.error_bars:
+        raise InputError("a forecast has no error bars")
+    if (request.confidence or request.probabilities) and not predictor.schema.classes:
+        asked = "confidence applies" if request.confidence else "probabilities apply"
+        raise InputError(f"{asked} to classes, but this model predicts a quantity")
+    if request.probabilities and predictor.model.sigmoids is None:
+        raise InputError(
+            f"the model of {request.results} is not calibrated; run its hpsvm tune again with "
+            "--probability, which repeats no trial"
+        )
+    if mapping:
+        if request.probabilities:
+            raise InputError("for a scene, --confidence adds the probability of each pixel's class")
+        check_map_format(out, request.confidence)
+        return
+    check_format(out, ".txt, .csv or .npy for rows")
+    if request.confidence or request.tile or request.nodata is not None:
+        raise InputError(
+            f"confidence, tile and nodata apply to scenes; {request.source} holds rows"
+        )
+    check_takes_rows(predictor)
+
+
+def check_takes_rows(predictor: Predictor) -> None:
+    if (recipe := predictor.recipe) and (recipe.areas or recipe.axes.size):
+        raise InputError("this model makes its features from a whole scene, so it cannot take rows")
+
+
+def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Observer) -> str:
+    """Write the predictions to `keys.out`, and return a line that says so."""
+    source, out = request.source, keys.out
+    check_not_input(out, request.results, source)
+    check_writable(out)
+    predictor, mapping = read_model(request.results), source is not None and is_scene(source)
+    _check(request, predictor, mapping, out)
+    if request.steps:
+        return _write_forecast(predictor, request.steps, source, out, observer)
+    if not source:
+        raise InputError("give the INPUT to predict, after the results file")
+    if request.error_bars:
+        return _write_error_bars(predictor, read_summary(request.results), source, out, observer)
+    with ExitStack() as stack:
+        if mapping:
+            scene = stack.enter_context(open_scene(source))
+            recipe = recipe_for(predictor, scene, request.nodata, observer)
+        if read_summary(request.results)["status"] != "complete":
+            observer.notice(f"the job of {request.results} is not complete; its model may change")
+        need = prediction.prediction_need(predictor.model)
+        executor = stack.enter_context(host.workers(keys, need, observer.notice))
+        dispatcher = Dispatcher(executor, observer.check)
+        if mapping:
+            chart = draw_map(
+                dispatcher, predictor, scene, recipe, request.tile, request.confidence, observer
+            )
+            return save_map(out, chart, source)
+        batches = read_batches_like(source, predictor.schema, observer.notice)
+        method, expected = (
+            "probabilities" if request.probabilities else "predict",
+            count_lines(source),
+        )
+        values = predict_rows(dispatcher, predictor, batches, method, expected, observer.progress)
+    if request.probabilities:
+        write_columns(out, predictor.schema.classes, values, likeliest=True)
+    else:
+        write_predictions(out, values, predictor.schema.classes)
+    return f"wrote {len(values):,} predictions to {out}"

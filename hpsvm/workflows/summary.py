@@ -1,0 +1,54 @@
+"""What a run has found so far, as plain data."""
+
+import numpy as np
+
+from hpsvm.engine.trials import STATUSES, Trials, params_of
+from hpsvm.families import Family
+from hpsvm.job.job import Job
+from hpsvm.problem import Problem
+from hpsvm.summary import Best, Findings, Outline
+
+
+def _cv(job: Job) -> str:
+    if job.chosen_metric == "evidence":
+        return "none"
+    given = (job.cv or "5").strip().lower()
+    return f"time:{given}" if job.validation.kind == "time" and given.isdecimal() else given
+
+
+def outline(job: Job, problem: Problem) -> Outline:
+    """The part of a summary that the job fixes."""
+    (rows, features), classes, folds = problem.X.shape, problem.classes, len(problem.roles)
+    return {
+        "model": job.model,
+        "kernels": job.kernel,
+        "multiclass": job.multiclass if classes > 2 else None,
+        "scale": job.scale,
+        "search": job.search,
+        "refine": job.refine,
+        "cv": f"{folds} given" if job.folds else _cv(job),
+        "metric": job.chosen_metric,
+        "seed": job.seed,
+        "probability": job.probability,
+        "data": {"rows": rows, "features": features, "classes": classes or None},
+    }
+
+
+def findings(family: Family, trials: Trials, searching: bool) -> Findings:
+    """Counts of trials, and the best one. Its values are null until a trial is complete."""
+    started, row = trials.started(), trials.best()
+    counts = np.bincount(trials.statuses(searching)[started], minlength=len(STATUSES))
+    best: Best = {"params": {"C": None, "gamma": None}, "score": None}
+    if row is not None:
+        best["params"].update(params_of(trials.points[row]))
+        scores = trials["fold_scores"][row]
+        best["score"] = float(scores.mean())
+        best["spread"] = float(scores.std()) if len(scores) > 1 else None
+        best["trial"] = int(np.searchsorted(started, row))
+        if toolbox := family.lssvmlab(best["params"]):
+            best["lssvmlab"] = toolbox
+    return {
+        "trials": len(started),
+        "trial_counts": dict(zip(STATUSES, counts.tolist(), strict=True)),
+        "best": best,
+    }

@@ -8,6 +8,7 @@ JOB_KERNELS = {
     "linear": "linear:Linear",
     "poly": "polynomial:Polynomial",
     "sigmoid": "sigmoid:Sigmoid",
+    "exponential": "exponential:Exponential",
 }
 JOB_MODELS = {
     "svc": "smo.c_forms:Classifier",

@@ -42,6 +42,7 @@ class Model:
     sigmoids: np.ndarray | None = None
     log: np.ndarray | None = None  # (machines, 3) of a fresh fit: SMO steps, aᵀKa and epsilon.
     weights: np.ndarray | None = None  # Of the training rows, as a robust fit found them.
+    faults: int = 0  # Of a fresh fit: why it has not converged, as bits of `Fault`.
     history: np.ndarray | None = None  # (lag, series) for forecasts: the last times, after scaling.
 
 

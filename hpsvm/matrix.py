@@ -55,6 +55,27 @@ def squared_norms(X: Matrix) -> np.ndarray:
     return np.bincount(rows, X.data**2, X.shape[0]).astype(np.float64)
 
 
+def spaced_rows(count: int, most: int) -> np.ndarray:
+    """A sample that is the same on every machine."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
+def centre_of(X: np.ndarray) -> np.ndarray:
+    """A point among the rows: their mean or, if extreme values have dragged that away, a median."""
+    mean, sample = X.mean(axis=0), X[spaced_rows(len(X), 65)]
+    median = np.sort(sample, axis=0)[len(sample) // 2]
+    radius = np.sort(squared_norms(sample - median))[len(sample) // 2]
+    return np.asarray(median if (mean - median) @ (mean - median) > 16 * radius else mean)
+
+
+def spread_of(y: np.ndarray) -> float:
+    """The standard deviation, unless a few extreme values make up most of it. 1 for a constant."""
+    if not np.ptp(y):
+        return 1.0
+    low, high = np.quantile(y, [0.1, 0.9])
+    return float(min(y.std(), 4 * (high - low) or np.inf))
+
+
 def values_per_row(X: Matrix) -> int:
     return int(X.nnz // max(X.shape[0], 1) + 1 if sparse.issparse(X) else X.shape[1])
 

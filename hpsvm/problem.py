@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from hpsvm.fitted import Scheme
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.distances import kernel_distances, squared_distances
-from hpsvm.matrix import Matrix, packed, unpacked
+from hpsvm.matrix import Matrix, centre_of, packed, spread_of, unpacked
 from hpsvm.validation.splits import HELD, TRAIN
 
 DEFAULT_MAX_ITER = 10_000_000
@@ -35,6 +35,7 @@ class Spec:
     max_iter: int = DEFAULT_MAX_ITER
     large: bool = False  # Treat the problem as large, however few its rows.
     cache: int = DEFAULT_CACHE  # Bytes of kernel rows per worker. It changes no result.
+    memory: int | None = None  # The job's key, which may shorten a task's path of C.
     precomputed: bool = False  # X is the kernel matrix.
     prototypes: int | None = None
     seed: int | None = 0  # For choosing the prototypes.
@@ -108,9 +109,22 @@ class Problem:
         """Whether the rows are centred for this kernel, which then keeps more digits."""
         return kernel.linear and not self.sparse and self.spec.centred
 
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return centre_of(self.X)
+
+    @cached_property
+    def spread(self) -> float:
+        """The typical size of an output."""
+        return 1.0 if self.classes else spread_of(self.y)
+
     def inputs(self, kernel: Kernel) -> Matrix:
         """X as the solvers use it."""
-        return self.X - self.X.mean(axis=0) if self.centres(kernel) else self.X
+        return (
+            self.derived("centred", lambda: self.X - self.centre)
+            if self.centres(kernel)
+            else self.X
+        )
 
     def train(self, fold: int | None) -> np.ndarray:
         """The training rows of a fold, or all rows for the final fit."""

@@ -82,14 +82,14 @@ class _Sums(TypedDict, Generic[Array], total=False):
     support: Array  # (Cs, folds, bytes): a bit for each row that is a support vector.
     scores: Array  # (Cs, folds, terms), from a task that scores its folds itself.
     losses: Array  # The same shape.
-    moments: Array  # (1, folds + 1, entries): a fixed-size model's first stage.
+    moments: Array  # (entries,): a fixed-size model's first stage.
     # Of a final fit, as in `Model`.
     coef: Array
     bias: Array
     log: Array
     weights: Array
-    # Of both: how many machines did not converge.
-    unconverged: Array
+    # Of both: the bits of `Fault`, for each C and fold or for the whole fit.
+    faults: Array
 
 
 Sums = _Sums[np.ndarray]  # A group's total.
@@ -97,7 +97,7 @@ TaskSums = _Sums[np.ndarray | Entries | Layers]  # One task's part, which may be
 
 
 def accumulate(sums: Sums, part: TaskSums) -> Sums:
-    """Add one task's part to `sums`, in place. The bits of "support" are united."""
+    """Add one task's part to `sums`, in place. The bits of "support" and "faults" are united."""
     total = cast(dict[str, np.ndarray], sums)
     for name, value in cast(dict[str, np.ndarray | Entries | Layers], part).items():
         if isinstance(value, Entries):
@@ -111,7 +111,7 @@ def accumulate(sums: Sums, part: TaskSums) -> Sums:
                 total[name][:, index] += value.values[:, layer]
         elif name not in total:
             total[name] = value.copy()
-        elif name == "support":
+        elif name in ("support", "faults"):
             total[name] |= value
         else:
             total[name] += value

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpsvm.engine.trials import FAILED, UNCONVERGED, Trials
 from hpsvm.families import Family, family_of
+from hpsvm.faults import causes
 from hpsvm.fitted import Model
 from hpsvm.parameters import PARAMETERS
 from hpsvm.problem import Problem
@@ -59,13 +60,15 @@ def search_warnings(
     if strategy.search == "auto" and len(trials) >= (strategy.budget or np.inf):
         yield "the budget ended the search early; a larger one may score better"
     unconverged = ~(trials["fold_converged"] | np.isnan(trials["fold_scores"])).all(axis=1)
+    why = causes(int(np.bitwise_or.reduce(trials["faults"])))
     if statuses[best] == UNCONVERGED:
-        yield "no trial converged, not even the best; scale the data, lower C or raise max_iter"
+        yield f"no trial converged, not even the best: {why}"
     elif unconverged.any():
         better = (costs[unconverged] < costs[best]).sum()
         yield (
             f"{unconverged.sum()} trials did not converge and were not allowed to win"
-            + (f", though {better} scored better; raise max_iter to settle them" if better else "")
+            + f", though {better} scored better" * bool(better)
+            + f": {why}"
         )
     yield from _failures(problem, trials)
 
@@ -73,4 +76,4 @@ def search_warnings(
 def model_warnings(family: Family, model: Model) -> Iterator[str]:
     yield from family.warnings(model)
     if not model.converged:
-        yield f"the final fit did not converge; {family.convergence_cure}"
+        yield f"the final fit did not converge: {causes(model.faults)}"

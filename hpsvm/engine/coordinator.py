@@ -10,7 +10,7 @@ import numpy as np
 
 from hpsvm.engine import worker
 from hpsvm.engine.dispatch import Call, Dispatcher, Done, describe
-from hpsvm.engine.memory import MemoryBudget
+from hpsvm.engine.memory import MemoryBudget, longest_path
 from hpsvm.engine.trials import Partial, Trials
 from hpsvm.errors import RunError
 from hpsvm.families import family_of
@@ -71,6 +71,7 @@ def plan_round(
     # A round ends sooner if its last tasks are short. Narrow kernels take longest to fit, but
     # leave-one-out's refits take longest at the large C that wide kernels need.
     order = sorted(paths, key=lambda each: each.kernel.gamma, reverse=not problem.leave_one_out)
+    longest = longest_path(problem)
     for number, setting in enumerate(order):
         path, left = paths[setting], round_size * (len(paths) - number) // len(paths)
         Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
@@ -80,10 +81,11 @@ def plan_round(
         for fold in np.flatnonzero(missing.any(axis=0)).tolist():
             alike[missing[:, fold].tobytes()].append(fold)
         for folds in alike.values():
-            lacking = missing[:, folds[0]]
-            plan = family_of(problem).plan
-            for tasks in plan(problem, setting, tuple(Cs[lacking].tolist()), tuple(folds), left):
-                yield Group(tasks, members[lacking].tolist())
+            lacking = np.flatnonzero(missing[:, folds[0]])
+            for part in np.array_split(lacking, -(-len(lacking) // longest)):
+                work = setting, tuple(Cs[part].tolist()), tuple(folds), left
+                for tasks in family_of(problem).plan(problem, *work):
+                    yield Group(tasks, members[part].tolist())
 
 
 class Coordinator:
@@ -105,9 +107,7 @@ class Coordinator:
         self.trials = new_trials(problem) if trials is None else trials
         self.earlier, self.pending = earlier, {} if pending is None else pending
         self.family.compile(problem)
-        self._spec = replace(
-            problem.spec, cache=memory.cache_size(self.family.memory_need(problem))
-        )
+        self._spec = replace(problem.spec, cache=memory.cache_size(problem))
         self.rounds = 0
         self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
         self.tasks_planned = self.tasks_done = 0  # Of the final fit, or of its calibration.
@@ -213,7 +213,8 @@ class Coordinator:
         cells = np.ix_(group.rows, task.folds)
         trials["fold_scores"][cells], trials["fold_losses"][cells] = result.scores, result.losses
         trials["fold_support"][cells] = result.support
-        trials["fold_converged"][cells] = result.converged
+        trials["fold_converged"][cells] = result.faults == 0
+        trials["faults"][group.rows] |= np.bitwise_or.reduce(result.faults, axis=1).astype(np.int8)
         trials["fold_seconds"][cells] = done.seconds / result.scores.size
         for k in np.flatnonzero(np.isnan(result.scores).any(axis=1)):
             trials.fail(group.rows[k], "its held-out outputs are not finite")

@@ -1,11 +1,26 @@
-"""How much of a worker's memory goes to its kernel cache."""
+"""How a worker's memory is divided between a task's path of C and the kernel cache."""
 
 from dataclasses import dataclass
 
 import psutil
 
-from hpsvm.needs import MemoryNeed
-from hpsvm.problem import DEFAULT_CACHE
+from hpsvm.families import family_of
+from hpsvm.problem import DEFAULT_CACHE, Problem
+
+_PATH_BYTES = 500_000_000
+_LONGEST_LARGE_PATH = 16  # Under a stated limit, so that the cache gets what is left.
+
+
+def longest_path(problem: Problem) -> int:
+    """The most values of C in one task. It depends on the job alone, since it can change digits."""
+    family, stated = family_of(problem), problem.spec.memory
+    room = (
+        min((stated - family.memory_need(problem).size) // 2, _PATH_BYTES)
+        if stated
+        else _PATH_BYTES
+    )
+    count = max(room // family.bytes_per_C(problem), 1)
+    return min(count, _LONGEST_LARGE_PATH) if stated and problem.large else count
 
 
 @dataclass(frozen=True)
@@ -16,9 +31,11 @@ class MemoryBudget:
     share: int | None = None  # The worker's share of its node.
     cache: int | None = None  # A cache size that the user has given.
 
-    def cache_size(self, need: MemoryNeed) -> int:
+    def cache_size(self, problem: Problem) -> int:
         """A worker is taken to hold all that this process does, as a forked one really does."""
-        taken = need.size + psutil.Process().memory_info().rss
+        family = family_of(problem)
+        path = family.bytes_per_C(problem) * min(longest_path(problem), _LONGEST_LARGE_PATH)
+        taken = family.memory_need(problem).size + path + psutil.Process().memory_info().rss
         sizes = [self.cache or (self.stated - taken if self.stated else DEFAULT_CACHE)]
         sizes += [(self.share - taken) * 3 // 4] if self.share else []
         return int(max(min(sizes), 0))

@@ -23,7 +23,7 @@ def make_problem(
 
     The job's own `memory` may choose the solver; the machine that it happens to run on never does.
     """
-    spec = family.spec(**spec_fields)
+    spec = family.spec(memory=memory, **spec_fields)
     roles = np.zeros((0, len(y)), np.int8) if roles is None else roles
     problem = Problem(spec, family.arrange(spec, X, y, weights, roles))
     if memory and family.memory_need(problem).size > memory:

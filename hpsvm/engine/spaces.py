@@ -46,8 +46,10 @@ def _measure(problem: Problem, inputs: Matrix) -> Scales:
     rows = np.unique(np.linspace(0, inputs.shape[0] - 1, _SAMPLE).astype(int))
     X, given = inputs[rows], problem.spec.precomputed
     distances = (kernel_distances(X[:, rows]) if given else squared_distances(X))[:, : len(rows)]
-    distances[distances <= 1e-12 * distances.max()] = np.inf  # Repeats say nothing of scale.
-    target = np.array([1.0 if problem.classes or not np.ptp(problem.y) else problem.y.std()])
+    distances[distances <= 1e-12 * np.median(distances.max(axis=1) if given else distances)] = (
+        np.inf
+    )  # Repeats say nothing of scale.
+    target = np.array([problem.spread])
     sizes = distances, distances.min(axis=1), squared_norms(X), target
     return Scales(*map(typical, sizes))
 

@@ -39,7 +39,13 @@ class Trials:
 
     def __init__(self, folds: int, sign: int) -> None:
         self.folds, self.sign = folds, sign
-        fields = [("kernel", "S16"), ("asked", "i4"), ("round", "i4"), ("failed", "?")]
+        fields = [
+            ("kernel", "S16"),
+            ("asked", "i4"),
+            ("round", "i4"),
+            ("failed", "?"),
+            ("faults", "i1"),
+        ]
         fields += [(name, "f8") for name in (*PARAMETERS, "finished")]
         self._rows = np.zeros(64, [*fields, *((n, kind, (folds,)) for n, kind in PER_FOLD.items())])
         self.points: list[Point] = []
@@ -67,7 +73,7 @@ class Trials:
     def inherit(self, row: int, earlier: "Trials") -> None:
         """Take over what an earlier run computed for this point. Failures are tried again."""
         if (source := earlier.index.pop(self.points[row], None)) is not None:
-            for name in (*PER_FOLD, "finished"):
+            for name in (*PER_FOLD, "finished", "faults"):
                 self[name][row] = earlier[name][source]
 
     def fail(self, row: int, cause: str) -> None:

@@ -18,26 +18,25 @@ class Machine(NamedTuple):
     rows: np.ndarray
     alpha: np.ndarray
     bias: float
-    converged: bool = True
+    faults: int = 0
     log: tuple[float, float, float] = (0, 0, 0)  # As in `Model`.
 
 
 def fit_sums(problem: Problem, kernel: Kernel, machines: Iterable[Machine]) -> TaskSums:
-    n, biases, unconverged = len(problem.y), np.zeros(len(problem.machines)), np.zeros(1, np.int64)
+    n, biases, all_faults = len(problem.y), np.zeros(len(problem.machines)), np.zeros(1, np.int64)
     index, values, logs = [], [], np.zeros((len(biases), 3))
-    for number, rows, alpha, bias, converged, log in machines:
+    for number, rows, alpha, bias, faults, log in machines:
         rows, alpha = rows[alpha != 0], alpha[alpha != 0]
         p, q = problem.machines[number]
         index.append((p if q < 0 else np.where(problem.y[rows] == p, q - 1, p)) * n + rows)
         values.append(alpha)
         if problem.centres(kernel):
-            centre = problem.derived("centre", lambda: problem.X.mean(axis=0))
-            bias -= alpha @ (problem.X[rows] - centre) @ centre
+            bias -= alpha @ problem.inputs(kernel)[rows] @ problem.centre
         biases[number], logs[number] = bias, log
-        unconverged += not converged
+        all_faults |= faults
     shape = (problem.classes - 1 if problem.scheme == "ovo" else len(biases), n)
     coef = Entries(shape, np.concatenate(index), np.concatenate(values))
-    return {"coef": coef, "bias": biases, "unconverged": unconverged, "log": logs}
+    return {"coef": coef, "bias": biases, "faults": all_faults, "log": logs}
 
 
 def assemble(problem: Problem, setting: Setting, sums: Sums) -> Model:
@@ -50,7 +49,8 @@ def assemble(problem: Problem, setting: Setting, sums: Sums) -> Model:
         counts=np.diff(problem.class_starts(rows)) if problem.classes else np.array([len(rows)]),
         coef=sums["coef"][:, rows],
         bias=sums["bias"],
-        converged=not sums["unconverged"].any(),
+        converged=not sums["faults"].any(),
+        faults=int(sums["faults"][0]),
         log=sums["log"],
         weights=sums["weights"][np.argsort(problem.order)] if "weights" in sums else None,
     )

@@ -44,7 +44,6 @@ class Family(Protocol):
     few_vectors: bool = False  # Whether a good model normally drops most training rows.
     error_bars: bool = False
     threaded_blas: bool = True  # Whether a lone fit gains from several BLAS threads.
-    convergence_cure: str = "raise max_iter"
 
     # From a job to a problem.
 
@@ -131,6 +130,12 @@ class Family(Protocol):
     @abstractmethod
     def memory_need(self, problem: Problem) -> MemoryNeed:
         """The least that one worker needs, with its copies of the data."""
+
+    def bytes_per_C(self, problem: Problem) -> int:
+        """What each value on a task's path adds: solutions, held-out outputs and their scoring."""
+        held = np.count_nonzero(problem.roles & HELD, axis=1)
+        rows = held.max(initial=0) if problem.large and self.staged else held.sum()
+        return int(32 * (max(problem.classes, 1) * (rows + len(problem.y) + problem.classes)))
 
     def compile(self, problem: Problem) -> None:
         """Compile what `run` needs, once and before the workers start."""

@@ -5,16 +5,17 @@ times before its held-out ones, and scores forecasts that start within those.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import final
 
 import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.families.family import Family
-from hpsvm.families.least_squares import exact_need, kernel_rows
+from hpsvm.families.least_squares import exact_need, kernel_rows, precision_faults
 from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
-from hpsvm.matrix import Matrix
+from hpsvm.matrix import Matrix, spread_of
 from hpsvm.models import prediction
 from hpsvm.needs import MemoryNeed
 from hpsvm.parameters import Default, Range, Scales, extent
@@ -78,8 +79,9 @@ def _run(problem: Problem, task: Task) -> TaskSums:
     inputs, targets = windows(past, lag)[:-1], past[lag:]
     K = kernel_rows(setting.kernel, inputs, inputs)
     alpha, bias = least_squares.solve(K, targets, np.ones(len(K)), np.array(task.Cs))
+    faults = precision_faults(K.diagonal(), alpha, max(map(spread_of, targets.T)))
     if fold is None:
-        return {"coef": alpha[0].T, "bias": bias[0]}
+        return {"coef": alpha[0].T, "bias": bias[0], "faults": faults}
 
     starts, horizon = _starts(problem, fold), problem.spec.horizon
     times = starts[:, None] + np.arange(min(horizon, len(problem.y) - starts[0]))
@@ -91,7 +93,8 @@ def _run(problem: Problem, task: Task) -> TaskSums:
         errors.append((gaps * (problem.spec.units or 1)).ravel())
     function = METRICS[problem.spec.metric].function
     assert function
-    return scored(task, 0, function(np.array(errors)), np.square(errors).mean(axis=1))
+    sums = scored(function(np.array(errors)), np.square(errors).mean(axis=1))
+    return sums | {"faults": faults[:, None]}
 
 
 def _lags(problem: Problem, ranges: Mapping[str, Range]) -> tuple[float, float]:
@@ -153,4 +156,8 @@ class Forecast(Family):
         return exact_need(problem, least_squares.bytes_needed(n) + 8 * n**2)
 
     def assemble(self, problem: Problem, setting: Setting, sums: Sums) -> Model:
-        return _model(problem.X, setting, sums["coef"], sums["bias"])
+        model, faults = (
+            _model(problem.X, setting, sums["coef"], sums["bias"]),
+            int(sums["faults"][0]),
+        )
+        return replace(model, converged=not faults, faults=faults)

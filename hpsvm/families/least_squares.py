@@ -8,6 +8,7 @@ import numpy as np
 
 from hpsvm.families.assembly import Machine, fit_sums
 from hpsvm.families.family import CLASS_METRICS, VALUE_METRICS, Family
+from hpsvm.faults import Fault
 from hpsvm.kernels import Kernel
 from hpsvm.matrix import Matrix, bytes_of, in_columns
 from hpsvm.needs import MemoryNeed
@@ -15,10 +16,13 @@ from hpsvm.problem import Problem
 from hpsvm.scoring.tally import Tally
 from hpsvm.solvers import least_squares
 from hpsvm.solvers.evidence import log_evidence
+from hpsvm.solvers.precise import rounding_error
 from hpsvm.tasks import Setting, Task, TaskSums, cut, longest_first
 from hpsvm.validation.splits import HELD, TRAIN
 
 _TASK_SECONDS = 0.25
+_NOTICEABLE = 1e-4  # Of the rounding in the outputs, as a share of their spread.
+_LOST = 1e-11  # Smaller terms of an output drown in the rounding of a solve.
 _WHOLE_KERNEL = 3000  # Up to this many rows, a task's class pairs share one kernel matrix.
 
 
@@ -39,6 +43,12 @@ def kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
     elif not np.isfinite(K).all():
         raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
     return K
+
+
+def precision_faults(diagonal: np.ndarray, alpha: np.ndarray, spread: float) -> np.ndarray:
+    """(Cs,), for a kernel with that diagonal and solutions (Cs, rows, targets)."""
+    errors = rounding_error(diagonal, alpha.transpose(0, 2, 1)).max(axis=1)
+    return np.asarray(np.where(errors <= _NOTICEABLE * spread, 0, Fault.PRECISION))
 
 
 def _systems(
@@ -65,20 +75,44 @@ def _outputs(K: np.ndarray, alpha: np.ndarray, bias: np.ndarray) -> np.ndarray:
     return np.tensordot(alpha, K, (1, 0)).transpose(0, 2, 1) + bias[:, None, :]
 
 
+def _faults(problem: Problem, K: np.ndarray, rows: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    return precision_faults(K[np.arange(len(rows)), rows], alpha, problem.spread)
+
+
+def _far_columns(tally: Tally, outputs: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """The held-out rows whose sign or rank may rest on tiny values of a radial kernel."""
+    if not tally.task.setting.kernel.radial or not tally.problem.classes:
+        return np.empty(0, int)
+    close = abs(outputs - bias[:, None] * tally.ranked) < _LOST
+    return np.flatnonzero((close | (abs(outputs) < _LOST)).any(axis=(0, 2)))
+
+
+def _exact_outputs(
+    tally: Tally, rows: np.ndarray, held: np.ndarray, alpha: np.ndarray, bias: np.ndarray
+) -> np.ndarray:
+    X = tally.problem.X
+    return _outputs(tally.task.setting.kernel.exact_gram(X[rows], X[held]), alpha, bias)
+
+
 def _refitted(
-    problem: Problem, task: Task, rows: np.ndarray, K: np.ndarray, Y: np.ndarray, fold: int
+    tally: Tally, rows: np.ndarray, K: np.ndarray, Y: np.ndarray, position: int
 ) -> np.ndarray:
     """One fold's outputs by a fit of its own."""
+    problem, Cs, fold = tally.problem, np.array(tally.task.Cs), tally.task.folds[position]
     kept, held = np.flatnonzero(np.isin(rows, problem.train(fold))), problem.held(fold)
     if not len(kept):
-        return np.zeros((len(task.Cs), len(held), Y.shape[1]))
+        return np.zeros((len(Cs), len(held), Y.shape[1]))
     square, weights = K[np.ix_(kept, rows[kept])], problem.weights[rows[kept]]
-    alpha, bias = least_squares.solve(square, Y[kept], weights, np.array(task.Cs))
-    return _outputs(K[np.ix_(kept, held)], alpha, bias)
+    alpha, bias = least_squares.solve(square, Y[kept], weights, Cs)
+    tally.faults[:, position] |= precision_faults(square.diagonal(), alpha, problem.spread)
+    outputs = _outputs(K[np.ix_(kept, held)], alpha, bias)
+    if len(far := _far_columns(tally, outputs, bias)):
+        outputs[:, far] = _exact_outputs(tally, rows[kept], held[far], alpha, bias)
+    return outputs
 
 
 def _closed_form(
-    problem: Problem,
+    tally: Tally,
     fit: least_squares.Fit,
     rows: np.ndarray,
     K: np.ndarray,
@@ -86,22 +120,25 @@ def _closed_form(
     fold: int,
 ) -> np.ndarray:
     """One fold's outputs from the fit on all rows. Other classes' rows are plainly predicted."""
-    held = problem.held(fold)
+    problem, held = tally.problem, tally.problem.held(fold)
     place = np.full(len(problem.y), -1)
     place[rows] = np.arange(len(rows))
     own = place[held] >= 0
     outputs = np.empty((len(fit.alpha), len(held), Y.shape[1]))
-    alpha, bias = fit.alpha, fit.bias
-    if problem.leave_one_out:
+    if problem.leave_one_out:  # Each row has a bias of its own, which outweighs tiny values.
         outputs[:, own] = (Y - least_squares.leave_one_out_residuals(fit))[:, place[held[own]]]
-    else:
-        out = np.flatnonzero(problem.roles[fold, rows] != TRAIN)
-        residuals = least_squares.fold_residuals(fit, out)
-        outputs[:, own] = (Y[out] - residuals)[:, np.searchsorted(out, place[held[own]])]
-        if not own.all():
-            alpha, bias = least_squares.without(fit, out, residuals)
+        outputs[:, ~own] = _outputs(np.take(K, held[~own], axis=1), fit.alpha, fit.bias)
+        return outputs
+    out = np.flatnonzero(problem.roles[fold, rows] != TRAIN)
+    residuals = least_squares.fold_residuals(fit, out)
+    outputs[:, own] = (Y[out] - residuals)[:, np.searchsorted(out, place[held[own]])]
     if not own.all():
+        alpha, bias = least_squares.without(fit, out, residuals)
         outputs[:, ~own] = _outputs(np.take(K, held[~own], axis=1), alpha, bias)
+    if len(far := _far_columns(tally, outputs, least_squares.bias_without(fit, out, residuals))):
+        alpha, bias = least_squares.without(fit, out, residuals)
+        alpha[:, out] = 0
+        outputs[:, far] = _exact_outputs(tally, rows, held[far], alpha, bias)
     return outputs
 
 
@@ -109,8 +146,9 @@ def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
     for machines, rows, K, Y in _systems(problem, task):
         weights = problem.weights[rows]
         alpha, bias = least_squares.solve(_square(K, rows), Y, weights, np.array(task.Cs))
+        faults = _faults(problem, K, rows, alpha)[0]
         for column, machine in enumerate(machines):
-            yield Machine(machine, rows, alpha[0, :, column], bias[0, column])
+            yield Machine(machine, rows, alpha[0, :, column], bias[0, column], faults)
 
 
 def _merged_weights(problem: Problem) -> np.ndarray:
@@ -147,14 +185,16 @@ def _run(problem: Problem, task: Task) -> TaskSums:
         # The shortcut pays when several folds each keep most of the rows.
         kept = (problem.roles[np.ix_(np.array(task.folds), rows)] & TRAIN).mean(axis=1)
         if problem.leave_one_out or (len(task.folds) > 2 and kept.min() >= 0.5):
-            weights = problem.weights[rows]
-            parts = [
-                np.hstack([_closed_form(problem, fit, rows, K, Y, fold) for fold in task.folds])
-                for fit in least_squares.fits(_square(K, rows), Y, weights, np.array(task.Cs))
-            ]
+            weights, parts, faults = problem.weights[rows], [], []
+            for fit in least_squares.fits(_square(K, rows), Y, weights, np.array(task.Cs)):
+                parts.append(
+                    np.hstack([_closed_form(tally, fit, rows, K, Y, f) for f in task.folds])
+                )
+                faults.append(_faults(problem, K, rows, fit.alpha))
             outputs = np.concatenate(parts)
+            tally.faults |= np.concatenate(faults)[:, None]
         else:
-            outputs = np.hstack([_refitted(problem, task, rows, K, Y, f) for f in task.folds])
+            outputs = np.hstack([_refitted(tally, rows, K, Y, k) for k in range(len(task.folds))])
         tally.add(machines, slice(None), outputs.transpose(2, 0, 1))
     return tally.sums()
 

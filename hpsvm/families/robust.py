@@ -8,7 +8,8 @@ import numpy as np
 from hpsvm.errors import InputError
 from hpsvm.families.assembly import Machine, fit_sums
 from hpsvm.families.family import VALUE_METRICS, Family
-from hpsvm.families.least_squares import exact_need, kernel_rows
+from hpsvm.families.least_squares import exact_need, kernel_rows, precision_faults
+from hpsvm.faults import Fault
 from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
 from hpsvm.needs import MemoryNeed
@@ -37,11 +38,21 @@ def _run(problem: Problem, task: Task) -> TaskSums:
     square, weighting = K[:, rows], (problem.spec.weighting, task.setting["delta"])
     limits = _IN_FOLDS if task.folds else _IN_FIT
     fits = [robust.reweight(square, problem.y[rows], C, *weighting, *limits) for C in task.Cs]
+    alphas = np.array([fit.alpha for fit in fits])[:, :, None]
+    faults = precision_faults(square.diagonal(), alphas, problem.spread)
     if fold is None:
         alpha, bias, weights, rounds, change = fits[0]
-        machine = Machine(0, rows, alpha, bias, change < _NOTICEABLE, (rounds, 0, 0))
+        machine = Machine(
+            0,
+            rows,
+            alpha,
+            bias,
+            faults[0] | Fault.REWEIGHTING * (not change < _NOTICEABLE),
+            (rounds, 0, 0),
+        )
         return fit_sums(problem, kernel, [machine]) | {"weights": weights}
     tally, to_held = Tally(problem, task, task.machines), K[:, problem.held(fold)]
+    tally.faults[:, 0] = faults
     tally.add([0], slice(None), np.array([[fit.alpha @ to_held + fit.bias for fit in fits]]))
     return tally.sums()
 
@@ -50,7 +61,6 @@ def _run(problem: Problem, task: Task) -> TaskSums:
 class RobustRegressor(Family):
     name, parameters, keys, staged = "robust-lssvr", ("C", "delta"), ("weighting",), True
     metrics = ("mae", *(name for name in VALUE_METRICS if name != "mae"))
-    convergence_cure = "try another weighting"
 
     def tuned_parameters(self, spec: Spec) -> tuple[str, ...]:
         return self.parameters if spec.weighting in robust.DELTAS else ("C",)

@@ -53,6 +53,13 @@ class Kernel:
             return self._sparse_gram(X, SparseRows(Z))
         return self.values(squared_distances_between(X, Z) if self.radial else X @ Z.T)
 
+    def exact_gram(self, X: Matrix, Z: Matrix) -> np.ndarray:
+        """Without the floor that `values` may set, for outputs that rest on tiny values."""
+        if not self.radial:
+            return self.gram(X, Z)
+        distances = squared_distances_between(X, Z)
+        return np.asarray(self.formula(distances, self.gamma, self.degree, self.coef0))
+
     def against(self, Z: Matrix) -> Callable[[Matrix], np.ndarray]:
         """X ↦ gram(Z, X), with the work that depends on Z alone done once."""
         if issparse(Z):

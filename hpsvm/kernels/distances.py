@@ -1,21 +1,52 @@
-"""Squared distances by matrix products, in double precision."""
+"""Squared distances by matrix products, in double precision.
+
+‖x‖² + ‖z‖² − 2·x·z loses its digits for close rows that lie far from the centre, such as those
+with the same code for a missing value. `repair` computes these few again, from differences.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
-from hpsvm.matrix import Matrix, in_columns, squared_norms
+from hpsvm.matrix import Matrix, centre_of, in_columns, squared_norms
 
 PADDING_COLUMNS = 16  # Vector loads may run this far past the end of a row.
 _BLOCK = 384
+_CANCELLED = 2.0**-16  # A distance below this share of the norms has lost a third of its digits.
+_ENTRIES_AT_A_TIME = 1 << 18
+
+
+def _differences(X: Matrix, Z: Matrix) -> Matrix:
+    if not issparse(X):
+        return X - Z
+    shape = X.shape[0], max(X.shape[1], Z.shape[1])
+    X, Z = (csr_array((each.data, each.indices, each.indptr), shape) for each in (X, Z))
+    return X - Z
+
+
+def repair(
+    values: np.ndarray, X: Matrix, Z: Matrix, norms: tuple[np.ndarray, ...], factor: float = 1.0
+) -> np.ndarray:
+    """Correct, in place, `factor` times the distances that were formed from these squared norms."""
+    limits = [abs(factor) * _CANCELLED * each for each in norms]
+    step = max(_ENTRIES_AT_A_TIME // max(values.shape[1], 1), 1)
+    for start in range(0, len(values) if values.size else 0, step):
+        block, own = values[start : start + step], limits[0][start : start + step]
+        if factor > 0 and block.min() >= own.max() + limits[1].max():
+            continue
+        rows, columns = np.nonzero(abs(block) < own[:, None] + limits[1])
+        for at in range(0, len(rows), 4096):
+            i, j = rows[at : at + 4096], columns[at : at + 4096]
+            block[i, j] = factor * squared_norms(_differences(X[start + i], Z[j]))
+    return values
 
 
 class SparseRows:
     """Rows that many others are to be compared with."""
 
     def __init__(self, Z: Matrix) -> None:
-        self.features, self.norms = np.unique(Z.indices), squared_norms(Z)
+        self.rows, self.features, self.norms = Z, np.unique(Z.indices), squared_norms(Z)
         self.by_feature = in_columns(Z, self.features).T.tocsr()
 
     def products(self, X: Matrix) -> np.ndarray:
@@ -23,11 +54,11 @@ class SparseRows:
         return np.asarray((in_columns(X, self.features) @ self.by_feature).toarray())
 
     def squared_distances(self, X: Matrix) -> np.ndarray:
-        distances = self.products(X)
+        distances, norms = self.products(X), squared_norms(X)
         distances *= -2
-        distances += squared_norms(X)[:, None]
+        distances += norms[:, None]
         distances += self.norms
-        return np.maximum(distances, 0, out=distances)
+        return repair(distances, X, self.rows, (norms, self.norms))
 
 
 def left_factor(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -78,9 +109,13 @@ def squared_distances(X: Matrix) -> np.ndarray:
             return lambda columns: band[:, columns]
 
         return _symmetric(X.shape[0], band_of)
-    centre = X.mean(axis=0)
+    centre = centre_of(X)
     left, right = left_factor(X, centre), right_factor(X, centre)
-    return _symmetric(len(X), lambda a: lambda b: np.maximum(left[a] @ right[b].T, 0))
+
+    def block(a: slice, b: slice) -> np.ndarray:
+        return repair(left[a] @ right[b].T, X[a], X[b], (left[a, -2], left[b, -2]))
+
+    return _symmetric(len(X), lambda a: lambda b: block(a, b))
 
 
 def kernel_distances(K: np.ndarray) -> np.ndarray:
@@ -89,8 +124,10 @@ def kernel_distances(K: np.ndarray) -> np.ndarray:
     return _symmetric(len(K), lambda a: lambda b: norms[a, None] + norms[b] - 2 * K[a, b])
 
 
-def squared_distances_between(X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+def squared_distances_between(X: Matrix, Z: Matrix) -> np.ndarray:
     """(rows of X, rows of Z)."""
-    centre = Z.mean(axis=0)
-    distances = left_factor(X, centre) @ right_factor(Z, centre).T
-    return np.asarray(np.maximum(distances, 0, out=distances))
+    if issparse(Z):
+        return SparseRows(Z).squared_distances(X)
+    centre = centre_of(Z)
+    left, right = left_factor(X, centre), right_factor(Z, centre)
+    return repair(left @ right.T, X, Z, (left[:, -2], right[:, -1]))

@@ -7,13 +7,15 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.kernels.base import Kernel
-from hpsvm.kernels.distances import left_factor, right_factor
-from hpsvm.matrix import Matrix
+from hpsvm.kernels.distances import left_factor, repair, right_factor
+from hpsvm.matrix import Matrix, centre_of
 from hpsvm.parameters import Default, Scales, around, odd
+
+_FAR = 2.0**17  # Below this gamma·‖x − centre‖², an exponent is right to ten decimals.
 
 
 def _exp(exponents: np.ndarray) -> np.ndarray:
-    # Smaller values are zero for every purpose, and subnormal ones slow down exp and BLAS.
+    # Subnormal values would slow down exp and BLAS.
     np.clip(exponents, -100.0, 0.0, out=exponents)
     return np.exp(exponents, out=exponents)
 
@@ -35,15 +37,33 @@ class RBF(Kernel):
     def values(self, s: np.ndarray) -> np.ndarray:
         return _exp(np.multiply(s, -self.gamma, out=s))
 
+    def _from_factors(
+        self,
+        X: Matrix,
+        Z: Matrix,
+        left: np.ndarray,
+        right: np.ndarray,
+        norms: tuple[np.ndarray, ...],
+    ) -> np.ndarray:
+        exponents = left @ right.T
+        if self.gamma * min(each.max(initial=0) for each in norms) > _FAR:
+            repair(exponents, X, Z, norms, -self.gamma)
+        return _exp(exponents)
+
     def gram(self, X: Matrix, Z: Matrix) -> np.ndarray:
         if issparse(Z):
             return super().gram(X, Z)
-        centre = Z.mean(axis=0)
-        return _exp(left_factor(X, centre) @ (-self.gamma * right_factor(Z, centre)).T)
+        left, right = left_factor(X, centre := centre_of(Z)), right_factor(Z, centre)
+        return self._from_factors(X, Z, left, -self.gamma * right, (left[:, -2], right[:, -1]))
 
     def against(self, Z: Matrix) -> Callable[[Matrix], np.ndarray]:
         if issparse(Z):
             return super().against(Z)
-        centre = Z.mean(axis=0)
-        factor = -self.gamma * right_factor(Z, centre)
-        return lambda X: _exp(factor @ left_factor(X, centre).T)
+        right = right_factor(Z, centre := centre_of(Z))
+        norms, right = right[:, -1].copy(), -self.gamma * right
+
+        def gram(X: np.ndarray) -> np.ndarray:
+            left = left_factor(X, centre)
+            return self._from_factors(Z, X, right, left, (norms, left[:, -2]))
+
+        return gram

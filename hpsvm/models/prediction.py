@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.fitted import Model, Scaling
-from hpsvm.matrix import Matrix, as_dense, as_sparse, bytes_of, values_per_row
+from hpsvm.matrix import Matrix, as_dense, as_sparse, bytes_of, centre_of, values_per_row
 from hpsvm.models import probability
 from hpsvm.needs import MemoryNeed
 from hpsvm.validation.curves import LEVELS
@@ -38,7 +38,8 @@ def linear_weights(model: Model) -> np.ndarray:
     if issparse(vectors):
         return _combine(model, vectors.__getitem__, vectors.shape[1])
     # Most machines' coefficients sum to zero, and far from the origin their rounding would show.
-    centre, totals = vectors.sum(axis=0) / max(len(ones), 1), _combine(model, ones.__getitem__, 1)
+    centre = centre_of(vectors) if len(ones) else np.zeros(vectors.shape[1])
+    totals = _combine(model, ones.__getitem__, 1)
     totals[abs(totals) < 1e-10 * abs(model.coef).max(initial=0)] = 0
     return np.asarray(
         _combine(model, (vectors - centre).__getitem__, len(centre)) + totals * centre
@@ -59,8 +60,19 @@ def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
 
 def evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
     """From a block of rows to every machine's output: (rows, machines)."""
-    sums = _kernel_sums(model)
-    return lambda X: (sums(X) + model.bias[:, None]).T
+    sums, kernel = _kernel_sums(model), model.kernel
+
+    def evaluate(X: Matrix) -> np.ndarray:
+        values = (sums(X) + model.bias[:, None]).T
+        # Without a bias, a far row's outputs rest on kernel values that are below the usual floor.
+        if kernel.radial and len(far := np.flatnonzero((abs(values) < 1e-30).any(axis=1))):
+            exact = _combine(
+                model, lambda own: kernel.exact_gram(model.vectors[own], X[far]), len(far)
+            )
+            values[far] = exact.T + model.bias
+        return values
+
+    return evaluate
 
 
 def _blocks(model: Model, X: Matrix) -> Iterator[np.ndarray]:

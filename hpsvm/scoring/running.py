@@ -12,13 +12,10 @@ from hpsvm.validation.metrics import METRICS, confusion
 class RunningScore:
     """One fold's score from its outputs a block at a time. Most metrics need not keep them."""
 
-    def __init__(self, problem: Problem, task: Task, position: int) -> None:
-        self.problem, self.task, self.position = problem, task, position
-        self.metric, self.truth = (
-            METRICS.get(problem.spec.metric),
-            problem.y[problem.held(task.folds[position])],
-        )
-        self.keeps = task.outputs or not self.metric or self.metric.reads != "counts"
+    def __init__(self, problem: Problem, task: Task) -> None:
+        self.problem, self.task, self.metric = problem, task, METRICS[problem.spec.metric]
+        self.truth = problem.y[problem.held(task.folds[0])]
+        self.keeps = task.outputs or self.metric.reads != "counts"
         self.margins: list[np.ndarray] = []
         self.counts = np.zeros((len(task.Cs), problem.classes, problem.classes), np.int64)
         self.loss = np.zeros(len(task.Cs))
@@ -39,12 +36,10 @@ class RunningScore:
     def sums(self) -> TaskSums:
         problem, task, metric = self.problem, self.task, self.metric
         margins: np.ndarray = np.concatenate(self.margins, axis=2) if self.keeps else np.empty(0)
-        if task.outputs or not metric:
-            ends = np.cumsum([len(problem.held(fold)) for fold in task.folds])
-            around = ends[self.position] - len(self.truth), ends[-1] - ends[self.position]
-            return {"margins": np.pad(margins, ((0, 0), (0, 0), around))}
+        if task.outputs:
+            return {"margins": margins}
         if not metric.function:
             scores = np.array([mean_roc_area(problem.scheme, self.truth, each) for each in margins])
         else:
             scores = metric.function(self.counts if problem.classes else margins[:, 0] - self.truth)
-        return scored(task, self.position, scores, self.loss / len(self.truth))
+        return scored(scores, self.loss / len(self.truth))

@@ -18,7 +18,7 @@ class FoldScores:
     scores: np.ndarray
     losses: np.ndarray
     support: np.ndarray
-    converged: np.ndarray
+    faults: np.ndarray
 
 
 def mean_roc_area(scheme: str, truth: np.ndarray, margins: np.ndarray) -> float:
@@ -80,15 +80,15 @@ def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
         support = np.bitwise_count(sums["support"]).sum(axis=2)
     else:
         support = np.broadcast_to([len(problem.train(fold)) for fold in task.folds], scores.shape)
-    return FoldScores(scores, losses, support, sums.get("unconverged", np.zeros(scores.shape)) == 0)
+    return FoldScores(scores, losses, support, sums.get("faults", np.zeros(scores.shape, int)))
 
 
 def constant_score(problem: Problem, y: np.ndarray) -> float:
-    """The score of always answering with the commonest class of `y`, or with its mean."""
+    """The score of always answering with a common class of `y`, or with its mean."""
     metric = METRICS[problem.spec.metric]
     if metric.function is None:
         return -np.inf if metric.reads == "fit" else 0.5
     if not problem.classes:
         return float(metric.function((y - y.mean())[None])[0])
-    commonest = np.full((1, len(y)), np.bincount(y).argmax())
-    return float(metric.function(confusion(y, commonest, problem.classes))[0])
+    answers = np.repeat(np.argsort(-np.bincount(y), kind="stable")[:2, None], len(y), axis=1)
+    return float(metric.function(confusion(y, answers, problem.classes)).max())

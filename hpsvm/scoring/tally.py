@@ -38,9 +38,12 @@ class Tally:
         self.pairs = problem.machines[np.asarray(machines)]
         self.classes = np.flatnonzero(np.bincount(self.pairs[self.pairs >= 0]))
         shape = (len(task.Cs), len(self.classes), len(self.truth))
-        self.margins: np.ndarray = np.zeros(shape, pair_precision if self.voting else np.float64)
+        # Rows that are far from all vectors differ only in the last digits of their outputs.
+        self.ranked = METRICS[problem.spec.metric].reads == "margins"
+        precision = pair_precision if self.voting and not self.ranked else np.float64
+        self.margins: np.ndarray = np.zeros(shape, precision)
         self.votes = np.zeros(shape if self.voting else 0, np.min_scalar_type(problem.classes))
-        self.unconverged = np.zeros((len(task.Cs), len(held)), np.int64)
+        self.faults = np.zeros((len(task.Cs), len(held)), np.int64)
 
     def columns(self, position: int) -> slice:
         """Where the task's position-th fold lies on the last axis."""
@@ -84,12 +87,12 @@ class Tally:
         return np.add.reduceat(by_row, self.starts[:-1], axis=1)
 
     def sums(self) -> TaskSums:
-        sums: TaskSums = {"unconverged": self.unconverged}
+        sums: TaskSums = {"faults": self.faults}
         if not self.voting:
             return sums | {"margins": self._among_all_classes(self.margins)}
         # Margins are large, so where the metric allows, only their loss travels.
-        if self.task.outputs or METRICS[self.problem.spec.metric].reads == "margins":
-            sums["margins"] = self._among_all_classes(self.margins.astype(np.float32))
+        if self.task.outputs or self.ranked:
+            sums["margins"] = self._among_all_classes(self.margins)
         losses = self._losses()
         sums["broken"] = broken = np.isnan(losses)
         sums["loss"] = np.rint(np.where(broken, 0, losses) / LOSS_UNIT).astype(np.int64)
@@ -97,8 +100,6 @@ class Tally:
         return sums
 
 
-def scored(task: Task, position: int, scores: np.ndarray, losses: np.ndarray) -> TaskSums:
-    """The sums of a task that has scored its group's position-th fold itself."""
-    both = np.zeros((2, len(task.Cs), len(task.folds), 1))
-    both[:, :, position, 0] = scores, losses
-    return {"scores": both[0], "losses": both[1]}
+def scored(scores: np.ndarray, losses: np.ndarray) -> TaskSums:
+    """The sums of a task that has scored its one fold itself, for each C."""
+    return {"scores": scores[:, None, None], "losses": losses[:, None, None]}

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.kernels import Kernel
-from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.matrix import Matrix, spaced_rows, squared_norms
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import GAUSSIAN, RADIAL, Form, form_of, gaussian, value_of
 from hpsvm.solvers.lanes import WIDTH, aligned_matrix, load, padded, singles, store
+
+_NARROW = 1e-3
 
 
 class Provider(NamedTuple):
@@ -23,7 +25,8 @@ def provider(kernel: Kernel, X: Matrix, distances: np.ndarray) -> Provider:
     norms = np.empty(0)
     if not kernel.radial:
         norms = kernel.diagonal(X) if kernel.precomputed else squared_norms(X)
-    return Provider(form_of(kernel, X), distances, norms)
+    rows = spaced_rows(len(distances), 48)
+    return Provider(form_of(kernel, X, distances[np.ix_(rows, rows)], _NARROW), distances, norms)
 
 
 @compiled

@@ -16,7 +16,7 @@ import numpy as np
 
 from hpsvm.solvers.cache import Rows, apply, batch_size, reserve, uncached
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.path import Path, Solutions, new_solutions, record, warm_start
+from hpsvm.solvers.path import Path, Solutions, gives_up, new_solutions, record, warm_start
 from hpsvm.solvers.products import columns_of
 from hpsvm.solvers.smo import ALPHA, bias, movable, new_state, rates, solve
 from hpsvm.solvers.working_set import WorkingSet, improve, new_working_set
@@ -88,6 +88,8 @@ def _compiled_path(
                 steps += more
             found.steps[c], found.converged[c] = steps, converged
         record(state, y, path, found, c)
+        if gives_up(path, found, c):
+            break
     return found
 
 
@@ -182,4 +184,6 @@ class CachedKernel(NamedTuple):
             if warm_start(state, y, weights, path, found, c):
                 found.steps[c], found.converged[c] = self.optimise(state, path.epsilon, path.tol)
             record(state, y, path, found, c)
+            if gives_up(path, found, c):
+                break
         return found

@@ -2,7 +2,7 @@
 
 The multipliers sum to zero, so a constant added to the kernel changes nothing. A wide RBF kernel
 is close to 1 everywhere, and a large C magnifies exactly the digits that single precision would
-lose next to that 1.
+lose next to that 1. A narrow one is close to 0, and nothing is taken off it.
 
 The solver is compiled once for all kernels. It has vector code for the RBF, and calls any other
 kernel's `formula` through a function pointer.
@@ -15,12 +15,13 @@ from scipy.sparse import issparse
 
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.rbf import RBF
-from hpsvm.matrix import Matrix, squared_norms
+from hpsvm.matrix import Matrix, centre_of, squared_norms
 from hpsvm.solvers.compiling import address_of, call_formula, compiled
 from hpsvm.solvers.lanes import larger, power_of_two, singles
 
 GAUSSIAN, RADIAL, PRODUCT, IDENTITY = range(4)
-_LARGEST = 1e15  # The solver squares such values in single precision.
+_LARGEST = 1e30  # Sums of larger values would overflow single precision.
+_FLOOR = -60.0  # Of the exponent, so that no product with a multiplier is a slow subnormal number.
 
 
 class Form(NamedTuple):
@@ -30,7 +31,11 @@ class Form(NamedTuple):
     degree: int
     coef0: float
     shift: float  # What is taken off every value.
-    magnitude: float  # A bound on the size of the shifted values.
+    magnitude: float  # Single precision is off by about 2^-24 of this in a value.
+
+    @property
+    def usable(self) -> bool:
+        return self.magnitude < _LARGEST
 
 
 def _sample_products(kernel: Kernel, X: Matrix) -> list[float]:
@@ -40,21 +45,27 @@ def _sample_products(kernel: Kernel, X: Matrix) -> list[float]:
     norms = squared_norms(X)
     if issparse(X):
         return [0.0, norms.max()]
-    centre = X.mean(axis=0)
+    centre = centre_of(X)
     return [centre @ centre, norms.max(), X[norms.argmax()] @ centre]
 
 
-def form_of(kernel: Kernel, X: Matrix) -> Form:
+def form_of(kernel: Kernel, X: Matrix, distances: np.ndarray, narrow: float) -> Form:
+    """`distances` are a sample. A radial kernel is narrow if its median value is below `narrow`."""
     parameters = float(kernel.gamma), int(kernel.degree), float(kernel.coef0)
-    if isinstance(kernel, RBF):
-        return Form(GAUSSIAN, 0, *parameters, 1.0, 1.0)
     if kernel.radial:
-        return Form(RADIAL, address_of(kernel.formula), *parameters, 1.0, 1.0)
+        values = np.sort(kernel.values(distances.astype(np.float64).ravel()))
+        shift = float(values[len(values) // 2] >= narrow)
+        magnitude = min(2 * float(np.sqrt(np.mean((values - shift) ** 2))), 1.0)
+        if isinstance(kernel, RBF):
+            return Form(GAUSSIAN, 0, *parameters, shift, magnitude)
+        return Form(RADIAL, address_of(kernel.formula), *parameters, shift, magnitude)
     values = kernel.values(np.array(_sample_products(kernel, X), float))
+    if not np.isfinite(values).all():
+        raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
     shift = float(values[0])
     magnitude = float(abs(values - shift).max()) if kernel.definite else 2.0
-    if not magnitude < _LARGEST:
-        raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
+    if not kernel.definite:  # Its values are bounded, but the error of their argument is not.
+        magnitude = max(magnitude, kernel.gamma * float(distances.max()))
     if kernel.linear or kernel.precomputed:
         return Form(IDENTITY, 0, *parameters, shift, magnitude)
     return Form(PRODUCT, address_of(kernel.formula), *parameters, shift, magnitude)
@@ -62,8 +73,8 @@ def form_of(kernel: Kernel, X: Matrix) -> Form:
 
 @compiled
 def gaussian(form: Form, distances: Any) -> Any:
-    """exp(−gamma·d) − 1 for single lanes, to full relative precision."""
-    x, one = larger(singles(-min(form.gamma, 1e30)) * distances, singles(-30)), singles(1)
+    """exp(−gamma·d) − shift for single lanes, to full relative precision."""
+    x = larger(singles(-min(form.gamma, 1e30)) * distances, singles(_FLOOR))
     rounder = singles(1.5 * 2**23)  # Adding and removing it rounds to a whole number.
     k = (x * singles(1 / np.log(2)) + rounder) - rounder
     r = x - k * singles(45426 / 65536) - k * singles(np.log(2) - 45426 / 65536)
@@ -71,7 +82,7 @@ def gaussian(form: Form, distances: Any) -> Any:
     series = singles(1 / 24) + r * (singles(1 / 120) + r * series)
     series = r + r * r * (singles(1 / 2) + r * (singles(1 / 6) + r * series))
     scale = power_of_two(k)
-    return scale * series + (scale - one)
+    return scale * series + (scale - singles(form.shift))
 
 
 @compiled
@@ -83,6 +94,21 @@ def value_of(form: Form, s: float) -> float:
 
 
 @compiled
-def value_of_product(form: Form, product: float, norms: float) -> float:
-    """The same from a dot product, and the sum of the two rows' squared norms."""
-    return value_of(form, max(norms - 2 * product, 0.0) if form.kind == RADIAL else product)
+def exact_value(form: Form, distance: float) -> float:
+    """A radial kernel itself, in double precision and however small."""
+    if form.kind == GAUSSIAN:
+        return np.exp(-form.gamma * distance)
+    return call_formula(form.formula, distance, form.gamma, form.degree, form.coef0)
+
+
+@compiled
+def doubt_limits(form: Form, norm: float, ranked: bool) -> tuple[float, float]:
+    """A held-out row's output may rest on radial kernel values that single precision has lost.
+
+    That is so if it is smaller than the first limit or, where outputs are `ranked`, if it is closer
+    to the bias than the second. `norm` is |alpha|₂.
+    """
+    if form.kind > RADIAL or norm == 0 or form.magnitude < 1e-3:
+        return 0.0, 0.0
+    lost = form.shift * form.magnitude
+    return 1e-18 + 1e-6 * min(norm, 1.0) * lost, 1e-5 * min(norm, 10.0) * lost * ranked

@@ -22,6 +22,7 @@ HAS_AVX512 = bool(
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _SINGLES = ir.VectorType(ir.FloatType(), WIDTH)
 
 
@@ -78,11 +79,11 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 @intrinsic
 def singles(_: Any, value: Any) -> Any:
-    """A number in every lane, or double lanes rounded, in single precision."""
+    """A number in every lane, or other lanes, in single precision."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if isinstance(value, Lanes):
-            return builder.fptrunc(args[0], _SINGLES)
+            return args[0] if value.dtype == types.float32 else builder.fptrunc(args[0], _SINGLES)
         return _repeat(builder, context.cast(builder, args[0], value, types.float32))
 
     return Lanes(types.float32)(value), emit
@@ -90,14 +91,20 @@ def singles(_: Any, value: Any) -> Any:
 
 @intrinsic
 def doubles(_: Any, value: Any) -> Any:
-    """A number in every lane, or single lanes widened, in double precision."""
+    """A number in every lane, or other lanes, in double precision."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if isinstance(value, Lanes):
-            return builder.fpext(args[0], ir.VectorType(ir.DoubleType(), WIDTH))
+            return args[0] if value.dtype == types.float64 else builder.fpext(args[0], _DOUBLES)
         return _repeat(builder, context.cast(builder, args[0], value, types.float64))
 
     return Lanes(types.float64)(value), emit
+
+
+@intrinsic
+def spread(_: Any, value: Any) -> Any:
+    """A number in every lane, in its own precision."""
+    return Lanes(value)(value), lambda context, builder, signature, args: _repeat(builder, args[0])
 
 
 @intrinsic

@@ -30,10 +30,16 @@ class Fit:
     bias: np.ndarray  # (Cs, targets)
 
 
-def decomposes(rows: int, Cs: int) -> bool:
-    """Whether one decomposition of the kernel is cheaper than a Cholesky factor for each C."""
+def decomposes(K: np.ndarray, Cs: np.ndarray) -> bool:
+    """Whether one decomposition of the kernel is better than a Cholesky factor for each C.
+
+    An extreme row spoils all eigenvalues, but only its own part of a Cholesky factor.
+    """
+    rows, sizes = len(K), abs(K.diagonal())
+    if sizes.max() * Cs.max() > 2.0**33 and sizes.max() > 1000 * np.median(sizes):
+        return False
     least = 2 if rows < _SMALL else _CHOLESKYS_PER_DECOMPOSITION
-    return rows <= _LARGEST_DECOMPOSITION and Cs >= least
+    return rows <= _LARGEST_DECOMPOSITION and len(Cs) >= least
 
 
 def bytes_needed(rows: int) -> int:
@@ -100,7 +106,7 @@ def _by_reduction(K: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Iterato
 
 def fits(K: np.ndarray, Y: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> Iterator[Fit]:
     """Fits that together cover `Cs`, in order. Each is valid until the next is drawn."""
-    done, shared = 0, decomposes(len(K), len(Cs))
+    done, shared = 0, decomposes(K, Cs)
     if not shared or len(K) >= _SMALL:
         for W in (_by_reduction if shared else _by_cholesky)(K, weights, Cs):
             yield _fit(W, np.ones((1, len(K))), Y)
@@ -115,7 +121,7 @@ def solve(
     """alpha (Cs, rows, targets) and bias (Cs, targets), when no folds are needed."""
     alphas, biases = [], []
     for C in Cs:
-        factor = None if decomposes(len(K), len(Cs)) else _cholesky(K, weights, C)
+        factor = None if decomposes(K, Cs) else _cholesky(K, weights, C)
         if factor is None:
             fit = _fit(*_eigen(K, weights, Cs), Y)
             return fit.alpha, fit.bias
@@ -149,9 +155,18 @@ def fold_residuals(fit: Fit, out: np.ndarray) -> np.ndarray:
     return np.linalg.solve(blocks, fit.alpha[:, out])
 
 
+def _bias_shift(fit: Fit, out: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    return np.asarray((fit.p[:, None, out] @ residuals) / fit.p.sum(1)[:, None, None])
+
+
+def bias_without(fit: Fit, out: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """The bias of `without`, which costs far less than its alpha."""
+    return np.asarray(fit.bias - _bias_shift(fit, out, residuals)[:, 0])
+
+
 def without(fit: Fit, out: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """alpha and bias when trained without the rows `out`, given their `fold_residuals`."""
-    shift = (fit.p[:, None, out] @ residuals) / fit.p.sum(1)[:, None, None]
+    shift = _bias_shift(fit, out, residuals)
     change = np.tensordot(fit.spectra[:, :, None] * (fit.Q[out].T @ residuals), fit.Q, (1, 1))
     alpha = fit.alpha - change.transpose(0, 2, 1) + fit.p[:, :, None] * shift
     return alpha, fit.bias - shift[:, 0]

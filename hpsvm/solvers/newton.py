@@ -21,6 +21,7 @@ BYTES_PER_ENTRY = 12  # Of the square of their number.
 # Ridges, relative to the kernel's entries, whose rounding can make a flat direction bend down.
 # Where the largest is not enough there are several optima, and SMO's path keeps to LIBSVM's.
 _RIDGES = (2.0**-26, 2.0**-22, 2.0**-19, 2.0**-16)
+_DOUBLE_RIDGES = (2.0**-42, 2.0**-35, 2.0**-28, 2.0**-16)  # Each relative to its own row.
 _LOWER = ord("L")  # As Fortran sees a matrix, which is transposed.
 
 
@@ -42,13 +43,15 @@ def _factorise(K: np.ndarray, rows: np.ndarray, U: np.ndarray) -> bool:
         edge[a] = K[rows[0], row] - np.float64(K[rows[0], rows[0]]) / 2
         largest = max(largest, abs(K[row, row]), abs(K[rows[0], row]))
     words = np.empty(3, np.int64)  # LAPACK's triangle, size and verdict.
-    for share in _RIDGES:
-        ridge = share * largest
+    double = K.itemsize == 8
+    for share in _DOUBLE_RIDGES if double else _RIDGES:
+        ridge = 0.0 if double else share * largest
         for a in range(f):
             values, own = K[rows[a + 1]], ridge - edge[a]
             for b in range(np.uint64(a), np.uint64(f)):
                 U[a, b] = values[rows[b + np.uint64(1)]] + own - edge[b]
-            U[a, a] += ridge
+            sizes = abs(values[rows[a + 1]]) + abs(K[rows[0], rows[0]])
+            U[a, a] += share * sizes if double else ridge
         words[0], words[1], words[2] = _LOWER, f, 0
         _cholesky(words.ctypes, words[1:].ctypes, U.ctypes, words[1:].ctypes, words[2:].ctypes)
         if words[2] == 0:

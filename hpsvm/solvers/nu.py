@@ -10,10 +10,12 @@ bracket's two solutions then meets the constraint exactly, also where |a|₁ jum
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from hpsvm.faults import Fault
 from hpsvm.solvers.lanes import WIDTH
 from hpsvm.solvers.machine import Solver
 from hpsvm.solvers.path import Path, Solutions, new_solutions, record
@@ -80,7 +82,9 @@ def _keep(found: Solutions, c: int, search: _Search, end: _End, y: np.ndarray, p
     unit = 1.0 if path.two_sided else -end.epsilon  # A classifier's margin becomes 1.
     found.alpha[c], found.bias[c], found.epsilon[c] = alpha / unit, end.bias / unit, end.epsilon
     found.energy[c], found.steps[c] = alpha @ (y - residual) / unit**2, search.steps
-    found.converged[c] = search.converged and np.linalg.norm(found.alpha[c]) < path.largest_norm
+    found.converged[c] = search.converged
+    # A margin below the narrowest that counts needs no more digits than that one.
+    found.norm[c] = np.linalg.norm(alpha) / max(unit, _NARROW_MARGIN / 2)
 
 
 def largest_nu(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
@@ -88,16 +92,20 @@ def largest_nu(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     return np.asarray(2 * np.minimum(positive, negative) / (positive + negative))
 
 
+def _margin_tolerance(tol: float, epsilon: float) -> float:
+    return max(tol / 2 * min(max(-epsilon, _NARROW_MARGIN), 1), -epsilon * _EXACT)
+
+
 def solve_nu_classes(solver: Solver, y: np.ndarray, weights: np.ndarray, path: Path) -> Solutions:
     """For each ν in `path.Cs`, from the largest down. The bias is NaN where ν is infeasible."""
     state, found, zeros = _state_for(y), new_solutions(len(path.Cs), len(y)), np.zeros(len(y))
     state[LOWER, : len(y)], state[UPPER, : len(y)] = -weights * (y < 0), weights * (y > 0)
     positive, negative = state[UPPER].sum(), -state[LOWER].sum()
-    found.alpha[:], found.bias[:] = 0, np.nan
+    found.alpha[:], found.bias[:], found.norm[:] = 0, np.nan, 0
     if not positive or not negative:  # A fold may lack one of the two classes.
         found.bias[:] = np.sign(positive - negative)
         return found
-    search = _Search(solver, state, lambda at: path.tol / 2 * min(max(-at, _NARROW_MARGIN), 1))
+    search = _Search(solver, state, partial(_margin_tolerance, path.tol))
     guess, nothing = -1.0, state[:2].copy()
     for c in np.flatnonzero(path.Cs <= largest_nu(positive, negative) * (1 + 1e-12))[::-1]:
         budget = path.Cs[c] * (positive + negative)
@@ -105,7 +113,8 @@ def solve_nu_classes(solver: Solver, y: np.ndarray, weights: np.ndarray, path: P
             end = search.find(budget, _End(0.0, -budget, nothing, 0.0), guess, lambda at: 4 * at)
         _keep(found, c, search, end, zeros, path)
         # Where the classes overlap more than ν allows for, the margin collapses into noise.
-        found.converged[c] &= found.energy[c] > 0 and -end.epsilon > 10 * search.tol(end.epsilon)
+        if not (found.energy[c] > 0 and -end.epsilon > 10 * search.tol(end.epsilon)):
+            found.converged[c], found.faults[c] = False, Fault.MARGIN
         search.converged = bool(found.converged[c])
         guess = end.epsilon
     return found

@@ -14,10 +14,11 @@ from scipy.linalg import blas, lapack
 
 from hpsvm.errors import InputError
 from hpsvm.kernels import Kernel
-from hpsvm.matrix import Matrix
+from hpsvm.matrix import Matrix, squared_norms
 
 # On the diagonal, so that K_MM always has a factor, and nearly the same one on every processor.
 _JITTER = 1e-10
+_SAFETY = 30
 _L0_ROUNDS, _L0_CHANGE, _L0_NOTHING = 50, 1e-4, 1e-6
 
 
@@ -31,7 +32,9 @@ def basis_of(kernel: Kernel, prototypes: Matrix) -> Basis:
     K = kernel.gram(prototypes, prototypes)
     if not np.isfinite(K).all():
         raise OverflowError("the kernel's values overflow; scale the data or lower gamma")
-    K[np.diag_indices_from(K)] += _JITTER * (abs(K.diagonal()).max() or 1)
+    K[np.diag_indices_from(K)] += _JITTER * np.maximum(
+        abs(K.diagonal()), np.median(abs(K.diagonal())) or 1
+    )
     L, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
     if failed:
         raise InputError("a fixed-size model needs a positive definite kernel")
@@ -49,9 +52,9 @@ def design(basis: Basis, X: Matrix, Y: np.ndarray, weights: np.ndarray) -> np.nd
     return Z if (weights == 1).all() else np.multiply(Z, np.sqrt(weights), out=Z)
 
 
-def add_moments(moments: np.ndarray, Z: np.ndarray, times: float = 1) -> None:
+def add_moments(moments: np.ndarray, Z: np.ndarray) -> None:
     """To the lower triangle of an array in Fortran order."""
-    blas.dsyrk(times, Z, 1.0, moments, lower=True, overwrite_c=True)
+    blas.dsyrk(1.0, Z, 1.0, moments, lower=True, overwrite_c=True)
 
 
 class Equations(NamedTuple):
@@ -84,6 +87,23 @@ def _ridge(A: np.ndarray, B: np.ndarray, C: float) -> np.ndarray:
     system[np.diag_indices_from(system)] += 1 / C
     factor, failed = lapack.dpotrf(system, lower=True, overwrite_a=True, clean=False)
     return np.full(B.shape, np.nan) if failed else lapack.dpotrs(factor, B, lower=True)[0]
+
+
+def hides_differences(basis: Basis) -> bool:
+    """Whether the prototypes' kernel values are so alike that the jitter outweighs what differs."""
+    sizes = np.einsum("ij,ij->i", basis.L, basis.L)
+    apart = np.einsum("ij,ij->i", steps := np.diff(basis.L, axis=0), steps) / (
+        sizes[1:] + sizes[:-1]
+    )
+    identical = not np.ptp(squared_norms(basis.prototypes))
+    return bool(len(apart) and not identical and np.quantile(apart, 0.75) < 100 * _JITTER)
+
+
+def is_resolved(equations: Equations, C: float, errors: np.ndarray) -> bool:
+    """Whether the system is positive definite by far more than its diagonal's rounding `errors`."""
+    if errors.max() * _SAFETY < 1 / C:
+        return True
+    return bool(np.isfinite(_ridge(equations.A - np.diag(_SAFETY * errors), equations.B, C)).all())
 
 
 def solutions(

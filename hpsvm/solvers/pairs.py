@@ -8,8 +8,9 @@ import numpy as np
 from hpsvm.solvers.blocks import Provider, block_buffer, fill_block, fill_part
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.expansion import expand, new_sums
+from hpsvm.solvers.forms import doubt_limits, exact_value
 from hpsvm.solvers.lanes import WIDTH, aligned_matrix, padded
-from hpsvm.solvers.path import Path, solve_path
+from hpsvm.solvers.path import Path, in_doubt, solve_path
 
 
 @compiled
@@ -28,6 +29,28 @@ def _by_larger_class(pairs: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def _redo_doubtful(
+    source: Provider,
+    rows: np.ndarray,
+    held: np.ndarray,
+    alpha: np.ndarray,
+    bias: float,
+    limits: tuple[float, float],
+    sums: np.ndarray,
+) -> None:
+    """Compute in double precision those of one solution's `sums` that are within `doubt_limits`."""
+    doubts = 0
+    for h in range(len(held)):
+        doubts += (abs(sums[h] + bias) < limits[0]) | (abs(sums[h]) < limits[1])
+    for h in range(len(held) if doubts else 0):
+        if abs(sums[h] + bias) < limits[0] or abs(sums[h]) < limits[1]:
+            distances, sums[h] = source.distances[held[h]], 0.0
+            for t in range(len(rows)):
+                if alpha[t]:
+                    sums[h] += alpha[t] * exact_value(source.form, np.float64(distances[rows[t]]))
+
+
+@compiled
 def vote_pairs(
     source: Provider,
     train: np.ndarray,
@@ -37,19 +60,22 @@ def vote_pairs(
     held_starts: np.ndarray,
     pairs: np.ndarray,
     path: Path,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    ranked: bool,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Train the machines for `pairs` (pairs, 2) and apply them to the held-out rows.
 
     `train` and `held` are sorted by class: class p is train[starts[p]:starts[p + 1]]. Returns
         votes (Cs, classes, held),
         margins (Cs, classes, held): each row's own class against every other,
-        support (Cs, train): whether a row is a support vector, and
-        unconverged (Cs,): a count of machines.
+        support (Cs, train): whether a row is a support vector,
+        unconverged (Cs,): whether some machine is, and
+        skipped (classes, classes): the pairs that need double precision, and count in none of that.
     """
     n_C, classes = len(path.Cs), len(starts) - 1
     votes = np.zeros((n_C, classes, len(held)), np.uint16)
-    margins = np.zeros((n_C, classes, len(held)), np.float32)
-    support, unconverged = np.zeros((n_C, len(train)), np.bool_), np.zeros(n_C, np.int64)
+    margins = np.zeros((n_C, classes, len(held)))
+    skipped = np.zeros((classes, classes), np.bool_)
+    support, unconverged = np.zeros((n_C, len(train)), np.bool_), np.zeros(n_C, np.bool_)
     to_held = fill_block(source, train, held, block_buffer(len(train), len(held)))
     sizes, widest = starts[1:] - starts[:-1], np.int64(0)
     for p, q in pairs:
@@ -78,6 +104,10 @@ def vote_pairs(
         fill_part(source, rows[:split], rows[split:], K, zero, split)
         fill_part(source, rows[split:], rows, K, split, zero)
         solved = solve_path(K[:n], signs, bounds, path)
+        for c in range(n_C):
+            skipped[p, q] |= in_doubt(path, solved, c)
+        if skipped[p, q]:
+            continue
 
         # Large values of C share a solution, whose outputs are computed once.
         distinct = 0
@@ -99,8 +129,11 @@ def vote_pairs(
         expand(coef[:distinct], places[:n], to_held, sums)
 
         for c in range(n_C):
-            unconverged[c] += not solved.converged[c]
+            unconverged[c] |= not solved.converged[c]
             outputs, bias = sums[shared[c]], solved.bias[c]
+            if c == 0 or shared[c] != shared[c - 1]:
+                limits = doubt_limits(source.form, solved.norm[c], ranked)
+                _redo_doubtful(source, rows, held, solved.alpha[c], bias, limits, outputs)
             for_p, for_q = votes[c, p], votes[c, q]
             for h in range(len(held)):
                 won = np.uint16(outputs[h] + bias > 0)
@@ -110,4 +143,4 @@ def vote_pairs(
                 margins[c, q, h] = outputs[h] + bias
             for h in range(np.uint64(held_starts[q]), np.uint64(held_starts[q + 1])):
                 margins[c, p, h] = -(outputs[h] + bias)
-    return votes, margins, support, unconverged
+    return votes, margins, support, unconverged, skipped

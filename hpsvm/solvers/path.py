@@ -10,6 +10,8 @@ from hpsvm.solvers.lanes import padded
 from hpsvm.solvers.newton import FEW
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, new_state, solve
 
+HOPELESS = 100  # So far beyond `largest_norm`, a solution is not even a good start.
+
 
 class Path(NamedTuple):
     """What to solve for, and how closely."""
@@ -19,8 +21,9 @@ class Path(NamedTuple):
     tol: float
     max_iter: int
     two_sided: bool  # Regression: multipliers take either sign, whatever the target's.
-    largest_norm: float  # Beyond this |alpha|₂, the kernel's rounding swamps the outputs.
+    largest_norm: float  # Beyond this |alpha|₂, single precision may show in the outputs.
     direct: int = FEW  # The most multipliers in a direct solve.
+    first_try: bool = False  # Whether `max_iter` is cut short, since double precision may follow.
 
 
 class Solutions(NamedTuple):
@@ -33,6 +36,8 @@ class Solutions(NamedTuple):
     energy: np.ndarray  # (Cs,) aᵀKa
     epsilon: np.ndarray  # (Cs,) as given, or as a ν form found it.
     residual: np.ndarray  # (Cs, rows): y − Ka
+    norm: np.ndarray  # (Cs,) |alpha|₂; infinite for a C that was left to double precision.
+    faults: np.ndarray  # (Cs,) bits of `Fault`, besides running out of steps.
 
 
 @compiled
@@ -47,6 +52,8 @@ def new_solutions(Cs: int, rows: int) -> Solutions:
         np.zeros(Cs),
         np.zeros(Cs),
         np.empty((Cs, rows)),
+        np.full(Cs, np.inf),
+        np.zeros(Cs, np.int64),
     )
 
 
@@ -90,7 +97,20 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
         norm += alpha[t] ** 2
         energy += alpha[t] * (y[t] - state[RESIDUAL, t])
     found.support[c], found.energy[c], found.epsilon[c] = support, energy, path.epsilon
-    found.converged[c] &= np.sqrt(norm) < path.largest_norm
+    found.norm[c] = np.sqrt(norm)
+
+
+@compiled
+def in_doubt(path: Path, found: Solutions, c: int) -> bool:
+    """Whether the c-th solution needs double precision."""
+    return not found.norm[c] <= path.largest_norm or (path.first_try and not found.converged[c])
+
+
+@compiled
+def gives_up(path: Path, found: Solutions, c: int) -> bool:
+    """Whether single precision is of no use for the larger values of C."""
+    hopeless = not found.norm[c] <= HOPELESS * path.largest_norm
+    return hopeless or (path.first_try and not found.converged[c])
 
 
 @compiled
@@ -106,4 +126,6 @@ def solve_path(K: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path) ->
                 K, state, path.epsilon, path.tol, path.max_iter, path.direct
             )
         record(state, y, path, found, c)
+        if gives_up(path, found, c):
+            break
     return found

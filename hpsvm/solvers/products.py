@@ -13,20 +13,18 @@ import numpy as np
 
 from hpsvm.matrix import Matrix, squared_norms
 from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.forms import GAUSSIAN, Form, gaussian, value_of_product
+from hpsvm.solvers.forms import GAUSSIAN, RADIAL, Form, gaussian, value_of
 from hpsvm.solvers.lanes import (
-    HAS_AVX512,
     WIDTH,
     aligned_matrix,
     doubles,
-    larger,
     largest,
     load,
     padded,
     singles,
     store,
 )
-from hpsvm.solvers.sparse import Postings, fill_products, postings_of
+from hpsvm.solvers.sparse import Postings, distance_between, fill_products, postings_of
 
 _PANEL = 1 << 15  # Entries of the tiles that are kept in the processor's cache at a time.
 
@@ -85,32 +83,28 @@ def columns_of(points: Points, rows: np.ndarray) -> Columns:
 
 
 @compiled
-def _six(items: np.ndarray, a: int) -> tuple[int, ...]:
-    """Those from `a` on, with the last one repeated at the end."""
-    last = len(items) - 1
-    b, c, d, e, f = (
-        min(a + 1, last),
-        min(a + 2, last),
-        min(a + 3, last),
-        min(a + 4, last),
-        min(a + 5, last),
-    )
-    return items[a], items[b], items[c], items[d], items[e], items[f]
-
-
-@compiled
-def _two_products(points: np.ndarray, a: int, b: int, tiles: np.ndarray, tile: int) -> Any:
+def _two_sums(
+    points: np.ndarray, a: int, b: int, tiles: np.ndarray, tile: int, radial: bool
+) -> Any:
+    """Two points' squared distances to a tile's, or their dot products."""
     first = second = doubles(0)
-    for k in range(points.shape[1] - 1):
+    for k in range(points.shape[1] - 1 if radial else 0):
+        z = load(tiles, tile, WIDTH * k)
+        u, v = z - doubles(points[a, k]), z - doubles(points[b, k])
+        first, second = first + u * u, second + v * v
+    for k in range(0 if radial else points.shape[1] - 1):
         z = load(tiles, tile, WIDTH * k)
         first, second = first + z * doubles(points[a, k]), second + z * doubles(points[b, k])
     return first, second
 
 
 @compiled
-def _rbf(form: Form, norms: Any, norm: float, products: Any) -> Any:
-    distances = singles(norms + doubles(norm) - doubles(2) * products)
-    return gaussian(form, larger(distances, singles(0)))
+def _store_values(form: Form, sums: np.ndarray, row: int, values: np.ndarray, at: int) -> None:
+    if form.kind == GAUSSIAN:
+        store(values, 0, at, gaussian(form, singles(load(sums, row, 0))))
+        return
+    for lane in range(WIDTH):
+        values[0, at + lane] = value_of(form, sums[row, lane])
 
 
 @compiled
@@ -123,20 +117,20 @@ def _fill_sparse_rows(
     values: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    tiles, products, some = columns.tiles, np.empty(len(points.values)), np.empty((1, WIDTH))
+    tiles, products, sums = columns.tiles, np.empty(len(points.values)), np.empty((1, WIDTH))
     for a in range(len(rows)):
         fill_products(points.postings, rows[a], products)
-        norm = points.values[rows[a], 1]
         for t in range(span[0], span[1]):
-            tile, at = columns.numbers[t], offsets[a] + WIDTH * t
+            tile = columns.numbers[t]
             for lane in range(WIDTH):
-                some[0, lane] = products[np.uint64(tiles[tile, lane])]
-            if form.kind == GAUSSIAN:
-                store(values, 0, at, _rbf(form, load(tiles, tile, WIDTH), norm, load(some, 0, 0)))
-                continue
-            for lane in range(WIDTH):
-                norms = norm + tiles[tile, WIDTH + lane]
-                values[0, at + lane] = value_of_product(form, some[0, lane], norms)
+                other = np.int64(tiles[tile, lane])
+                sums[0, lane] = products[other]
+                if form.kind <= RADIAL:
+                    norms = points.values[rows[a], 1] + tiles[tile, WIDTH + lane]
+                    sums[0, lane] = norms - 2 * products[other]
+                    if sums[0, lane] < 2.0**-16 * norms:  # It has lost digits.
+                        sums[0, lane] = distance_between(points.postings, rows[a], other)
+            _store_values(form, sums, np.int64(0), values, offsets[a] + WIDTH * t)
 
 
 @compiled
@@ -153,45 +147,19 @@ def fill_rows(
     if len(source.postings.row_starts):
         _fill_sparse_rows(form, source, rows, columns, span, values, offsets)
         return
-    points, tiles, features = source.values, columns.tiles, source.values.shape[1] - 1
-    panel, products = max(_PANEL // tiles.shape[1], 1), np.empty((6, WIDTH))
+    points, tiles, radial = source.values, columns.tiles, form.kind <= RADIAL
+    panel, sums = max(_PANEL // tiles.shape[1], 1), np.empty((2, WIDTH))
     for start in range(span[0], span[1], panel):
-        for a in range(0, len(rows), 6):
-            r0, r1, r2, r3, r4, r5 = _six(rows, a)
-            o0, o1, o2, o3, o4, o5 = _six(offsets, a)
+        for a in range(0, len(rows), 2):
+            b = min(a + 1, len(rows) - 1)
             for t in range(start, min(start + panel, span[1])):
-                tile = columns.numbers[t]
-                s0 = s1 = s2 = s3 = s4 = s5 = doubles(0)
-                if HAS_AVX512:
-                    for k in range(features):
-                        z = load(tiles, tile, WIDTH * k)
-                        s0, s1 = s0 + z * doubles(points[r0, k]), s1 + z * doubles(points[r1, k])
-                        s2, s3 = s2 + z * doubles(points[r2, k]), s3 + z * doubles(points[r3, k])
-                        s4, s5 = s4 + z * doubles(points[r4, k]), s5 + z * doubles(points[r5, k])
-                else:  # The same sums, as many at a time as fit in the registers.
-                    s0, s1 = _two_products(points, r0, r1, tiles, tile)
-                    s2, s3 = _two_products(points, r2, r3, tiles, tile)
-                    s4, s5 = _two_products(points, r4, r5, tiles, tile)
-                if form.kind == GAUSSIAN:  # Written out, so that the six exponentials overlap.
-                    norms, at = load(tiles, tile, WIDTH * features), WIDTH * t
-                    store(values, 0, o0 + at, _rbf(form, norms, points[r0, features], s0))
-                    store(values, 0, o1 + at, _rbf(form, norms, points[r1, features], s1))
-                    store(values, 0, o2 + at, _rbf(form, norms, points[r2, features], s2))
-                    store(values, 0, o3 + at, _rbf(form, norms, points[r3, features], s3))
-                    store(values, 0, o4 + at, _rbf(form, norms, points[r4, features], s4))
-                    store(values, 0, o5 + at, _rbf(form, norms, points[r5, features], s5))
-                    continue
-                store(products, 0, 0, s0)
-                store(products, 1, 0, s1)
-                store(products, 2, 0, s2)
-                store(products, 3, 0, s3)
-                store(products, 4, 0, s4)
-                store(products, 5, 0, s5)
-                for b in range(min(6, len(rows) - a)):
-                    at, norm = offsets[a + b] + WIDTH * t, points[rows[a + b], features]
-                    for lane in range(WIDTH):
-                        both = norm + tiles[tile, WIDTH * features + lane]
-                        values[0, at + lane] = value_of_product(form, products[b, lane], both)
+                first, second = _two_sums(
+                    points, rows[a], rows[b], tiles, columns.numbers[t], radial
+                )
+                store(sums, 0, 0, first)
+                store(sums, 1, 0, second)
+                _store_values(form, sums, np.int64(0), values, offsets[a] + WIDTH * t)
+                _store_values(form, sums, np.int64(1), values, offsets[b] + WIDTH * t)
 
 
 @compiled

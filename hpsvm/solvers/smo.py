@@ -3,8 +3,9 @@
     minimise ½·aᵀKa − yᵀa + epsilon·|a|₁   with   lower ≤ a ≤ upper,   Σa fixed.
 
 Multipliers are signed, so a C-SVM has y = ±1 and one bound at zero, and ε-regression needs one
-variable per row instead of two. K is single precision with any diagonal. The residual y − Ka
-is double precision: in single precision it drifts by whole points of accuracy at large C.
+variable per row instead of two. K has any diagonal, and is single precision unless
+`precise` has taken over. The residual y − Ka is double precision: in single precision it drifts by
+whole points of accuracy at large C.
 
 A problem is a kernel `K` (rows, size) and a `state` (4, size) with the rows named below. `size`
 is the row count padded to the vector width; the padding has both bounds at zero.
@@ -25,6 +26,7 @@ from hpsvm.solvers.lanes import (
     load,
     padded,
     singles,
+    spread,
     store,
     tagged,
 )
@@ -34,7 +36,7 @@ ALPHA, RESIDUAL, LOWER, UPPER = range(4)
 
 # Rows of the single-precision scratch matrix. Raising a multiplier gains at the rate
 # residual + RISE, and lowering it loses at the rate residual + FALL.
-_DIAGONAL, _RISE, _FALL, _LOSS = range(4)
+_RISE, _FALL, _LOSS = range(3)
 
 BLOCKED = 1e30
 _ROUNDING = 1e-12
@@ -158,20 +160,20 @@ def _iterate(
     top, bottom = _span(state, epsilon)
     if top - bottom < tol:
         return 0, True
-    scan = aligned_matrix(np.empty(4 * size + WIDTH, np.float32), np.int64(4), size)
+    scan = aligned_matrix(np.empty(3 * size + WIDTH, np.float32), np.int64(3), size)
+    diagonal = aligned_matrix(np.zeros(size + WIDTH, K.dtype), np.int64(1), size)
     i: Any = 0
     j: Any = 0
     for t in range(0, size, WIDTH):
         rise, fall = _shifts(state, t, epsilon)
         store(scan, _RISE, t, singles(rise))
         store(scan, _FALL, t, singles(fall))
-        store(scan, _DIAGONAL, t, singles(0))
     for t in range(K.shape[0]):
-        scan[_DIAGONAL, t] = K[t, t]
+        diagonal[0, t] = K[t, t]
     mask = WIDTH - 1
     while mask < size - 1:
         mask = 2 * mask + 1
-    zero, flat, two = singles(0), singles(_FLAT), singles(2)
+    zero, flat = singles(0), singles(_FLAT)
 
     step, taken = 0.0, 0
     while True:
@@ -194,10 +196,10 @@ def _iterate(
         # The second pass finds the partner whose step lowers the objective most.
         best = steepest = zero
         if top > -BLOCKED:
-            tops, diagonal = singles(top - origin), singles(scan[_DIAGONAL, i])
+            tops, own = singles(top - origin), spread(diagonal[0, i])
             for t in range(0, size, WIDTH):
                 slope = larger(tops - load(scan, _LOSS, t), zero)
-                curvature = diagonal + load(scan, _DIAGONAL, t) - two * load(K, i, t)
+                curvature = singles(own + load(diagonal, 0, t) - (load(K, i, t) + load(K, i, t)))
                 steepest = larger(steepest, slope)
                 best = larger(best, tagged(slope * slope / larger(curvature, flat), t, mask))
         j = np.float32(largest(best)).view(np.int32) & mask
@@ -213,13 +215,16 @@ def _iterate(
         rising, falling = state[ALPHA, i], state[ALPHA, j]
         ceiling = 0.0 if rising < 0 else state[UPPER, i]  # |a| has a corner at zero.
         floor = 0.0 if falling > 0 else state[LOWER, j]
-        bend = np.float64(scan[_DIAGONAL, i]) + scan[_DIAGONAL, j] - 2.0 * K[i, j]
+        bend = np.float64(diagonal[0, i]) + diagonal[0, j] - 2.0 * K[i, j]
         step = min((top - bottom) / max(bend, _FLAT), ceiling - rising, falling - floor)
         # A multiplier left a rounding error short of its bound would count as free, and would
         # then fix the bias at an end of its interval.
-        reach = step + _ROUNDING * max(abs(rising), abs(falling), step)
+        reach = other_reach = step + _ROUNDING * max(abs(rising), abs(falling), step)
+        if K.itemsize == 8:  # An extreme row's multiplier is tiny, but no rounding error.
+            reach = step + _ROUNDING * max(abs(rising), step)
+            other_reach = step + _ROUNDING * max(abs(falling), step)
         state[ALPHA, i] = ceiling if reach >= ceiling - rising else rising + step
-        state[ALPHA, j] = floor if reach >= falling - floor else falling - step
+        state[ALPHA, j] = floor if other_reach >= falling - floor else falling - step
         for t in (i, j):
             scan[_RISE, t] = _rise(state[ALPHA, t], state[UPPER, t], epsilon)
             scan[_FALL, t] = _fall(state[ALPHA, t], state[LOWER, t], epsilon)
@@ -238,6 +243,9 @@ def _free(state: np.ndarray) -> np.ndarray:
 @compiled
 def _solve_free(K: np.ndarray, state: np.ndarray, epsilon: float, rows: np.ndarray) -> None:
     own = np.empty((4, len(rows)))
+    for a in range(len(rows) if K.itemsize == 8 else 0):  # An extreme row must not be the first.
+        if K[rows[a], rows[a]] < K[rows[0], rows[0]]:
+            rows[0], rows[a] = rows[a], rows[0]
     for a in range(len(rows)):
         alpha, residual = state[ALPHA, rows[a]], state[RESIDUAL, rows[a]]
         own[ALPHA, a], own[RESIDUAL, a] = alpha, residual - (epsilon if alpha > 0 else -epsilon)
@@ -304,7 +312,7 @@ def solve(
             continue
         part, block = (
             new_state(size),
-            aligned_matrix(np.zeros(count * size + WIDTH, np.float32), count, size),
+            aligned_matrix(np.zeros(count * size + WIDTH, K.dtype), count, size),
         )
         for a in range(count):
             row = active[a]

@@ -39,3 +39,16 @@ def fill_products(postings: Postings, row: int, products: np.ndarray) -> None:
         feature, value = features[entry], row_values[entry]
         for other in range(feature_starts[feature], feature_starts[feature + 1]):
             products[rows[other]] += value * feature_values[other]
+
+
+@compiled
+def distance_between(postings: Postings, first: int, second: int) -> float:
+    """The squared distance of two rows, from their differences."""
+    starts, features, values = postings.row_starts, postings.features, postings.row_values
+    a, b, total = starts[first], starts[second], 0.0
+    while a < starts[first + 1] or b < starts[second + 1]:
+        take_a = a < starts[first + 1] and (b == starts[second + 1] or features[a] <= features[b])
+        take_b = b < starts[second + 1] and (a == starts[first + 1] or features[b] <= features[a])
+        total += ((values[a] if take_a else 0.0) - (values[b] if take_b else 0.0)) ** 2
+        a, b = a + take_a, b + take_b
+    return total

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpsvm.families.assembly import Machine, fit_sums
 from hpsvm.families.family import Family, typical_C
-from hpsvm.families.smo import dense, large, planning
+from hpsvm.families.smo import dense, large, planning, precision
 from hpsvm.families.smo.folds import score_fold
 from hpsvm.families.smo.source import KernelSource, MachineProblem
 from hpsvm.kernels import Kernel
@@ -21,7 +21,8 @@ from hpsvm.problem import Problem
 from hpsvm.scoring.tally import Tally
 from hpsvm.solvers.forms import Form
 from hpsvm.solvers.machine import Solver
-from hpsvm.solvers.path import Path, Solutions
+from hpsvm.solvers.path import Path, Solutions, in_doubt, new_solutions
+from hpsvm.solvers.precise import PreciseKernel
 from hpsvm.tasks import Setting, Task, TaskSums
 from hpsvm.validation.splits import HELD, TRAIN
 
@@ -82,35 +83,61 @@ class SmoFamily(Family):
     def lssvmlab(self, params: Mapping[str, Any]) -> None:
         return None
 
+    def refine(
+        self,
+        solver: PreciseKernel,
+        y: np.ndarray,
+        weights: np.ndarray,
+        path: Path,
+        task: Task,
+        rough: Solutions,
+    ) -> Solutions:
+        """The same in double precision, given the `rough` solutions along `path`."""
+        return self.solve(solver, y, weights, solver.path, task)
+
     def _path(self, problem: Problem, task: Task, form: Form) -> Path:
-        spec, regression = problem.spec, self.target == "values"
-        # A kernel entry is off by up to 2^-24 of its size, and errors add up like a random walk.
-        spread = max(float(problem.y.std()), spec.tol) if regression else 1.0
-        largest_norm = spread * 2.0**24 / max(form.magnitude, 1e-30)
-        Cs, limits = np.array(task.Cs, float), (float(spec.tol), int(spec.max_iter))
-        direct = dense.direct_limit(problem)
-        return Path(Cs, task.setting["epsilon"], *limits, regression, largest_norm, direct)
+        return precision.path_of(problem, task, form, self.target == "values")
 
     def _solved(
-        self, problem: Problem, task: Task, source: KernelSource, fold: int | None
+        self,
+        problem: Problem,
+        task: Task,
+        source: KernelSource,
+        fold: int | None,
+        machines: np.ndarray,
     ) -> Iterator[tuple[MachineProblem, Solutions]]:
-        path = self._path(problem, task, source.form)
-        for machine in source.problems(_machines(problem, task), fold, path):
-            y = problem.targets(machine.number, machine.rows)
-            yield machine, self.solve(machine.solver, y, machine.weights, path, task)
+        """Each machine comes with the solver that had the last word."""
+        kernel, path = task.setting.kernel, self._path(problem, task, source.form)
+        for machine in source.problems(machines, fold, path):
+            own = problem.targets(machine.number, machine.rows), machine.weights, path, task
+            found = new_solutions(len(task.Cs), len(machine.rows))
+            if source.form.usable:
+                found = self.solve(machine.solver, *own)
+            if any(in_doubt(path, found, c) for c in range(len(task.Cs))):
+                machine = precision.in_double(problem, kernel, source.form, path, machine)
+                assert isinstance(machine.solver, PreciseKernel)
+                found = self.refine(machine.solver, *own, found)
+                # A one-class SVM's outputs have no scale but that of its bias.
+                spread = problem.spread if self.centred else max(abs(found.bias[0]), 1)
+                precision.mark_unresolved(problem, kernel, machine.rows, found, spread)
+            yield machine, found
 
     def _fitted(self, problem: Problem, task: Task, source: KernelSource) -> Iterator[Machine]:
-        for machine, found in self._solved(problem, task, source, None):
+        for machine, found in self._solved(problem, task, source, None, _machines(problem, task)):
             # The kernel's shift shows only where the multipliers do not sum to zero.
             alpha, shift = found.alpha[0], source.form.shift
             total = 0.0 if self.centred else alpha.sum()
             log = found.steps[0], found.energy[0] + shift * total**2, found.epsilon[0]
             bias = found.bias[0] - shift * total
-            yield Machine(machine.number, machine.rows, alpha, bias, found.converged[0], log)
+            yield Machine(
+                machine.number, machine.rows, alpha, bias, precision.faults_of(found)[0], log
+            )
 
-    def _validate(self, tally: Tally, position: int, source: KernelSource) -> np.ndarray:
+    def _validate(
+        self, tally: Tally, position: int, source: KernelSource, machines: np.ndarray
+    ) -> np.ndarray:
         problem, task = tally.problem, tally.task
-        solved = self._solved(problem, task, source, task.folds[position])
+        solved = self._solved(problem, task, source, task.folds[position], machines)
         return score_fold(tally, position, source, solved)
 
     def run(self, problem: Problem, task: Task) -> TaskSums:
@@ -122,9 +149,9 @@ class SmoFamily(Family):
         )
         if not task.folds:
             return fit_sums(problem, kernel, self._fitted(problem, task, source))
-        precision = np.float64 if problem.large else np.float32
-        tally = Tally(problem, task, _machines(problem, task), precision)
-        support = [self._validate(tally, k, source) for k in range(len(task.folds))]
+        machines = _machines(problem, task)
+        tally = Tally(problem, task, machines, np.float64 if problem.large else np.float32)
+        support = [self._validate(tally, k, source, machines) for k in range(len(task.folds))]
         return tally.sums() | {"support": np.packbits(np.stack(support, axis=1), axis=2)}
 
 

@@ -15,6 +15,7 @@ from hpsvm.problem import Problem
 from hpsvm.scoring.tally import Tally
 from hpsvm.solvers.machine import Solver
 from hpsvm.solvers.path import Path, Solutions
+from hpsvm.solvers.precise import PreciseKernel
 from hpsvm.tasks import Task
 
 
@@ -26,18 +27,34 @@ class _CForm(SmoFamily):
     ) -> Solutions:
         return solver.solve_path(y, weights)
 
+    def refine(
+        self,
+        solver: PreciseKernel,
+        y: np.ndarray,
+        weights: np.ndarray,
+        path: Path,
+        task: Task,
+        rough: Solutions,
+    ) -> Solutions:
+        return solver.refine(y, weights, rough, path)
+
 
 @final
 class Classifier(_CForm):
     name, target, metrics = "svc", "classes", CLASS_METRICS
 
-    def _validate(self, tally: Tally, position: int, source: KernelSource) -> np.ndarray:
-        problem = tally.problem
-        if isinstance(source, DenseSource) and tally.voting and not problem.leave_one_out:
-            return score_pairs(
-                tally, position, source, self._path(problem, tally.task, source.form)
-            )
-        return super()._validate(tally, position, source)
+    def _validate(
+        self, tally: Tally, position: int, source: KernelSource, machines: np.ndarray
+    ) -> np.ndarray:
+        problem, small = tally.problem, isinstance(source, DenseSource) and source.form.usable
+        if not (small and tally.voting) or problem.leave_one_out:
+            return super()._validate(tally, position, source, machines)
+        assert isinstance(source, DenseSource)
+        path = self._path(problem, tally.task, source.form)
+        support, skipped = score_pairs(tally, position, source, path)
+        if skipped.any():
+            support |= super()._validate(tally, position, source, machines[skipped])
+        return support
 
 
 @final

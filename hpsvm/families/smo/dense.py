@@ -7,7 +7,7 @@ import numpy as np
 from hpsvm.families.smo.source import MachineProblem
 from hpsvm.kernels import Kernel
 from hpsvm.problem import Problem
-from hpsvm.solvers import newton
+from hpsvm.solvers import newton, precise
 from hpsvm.solvers.blocks import kernel_block, provider
 from hpsvm.solvers.machine import WholeKernel
 from hpsvm.solvers.path import Path
@@ -19,12 +19,18 @@ def direct_limit(problem: Problem) -> int:
     return newton.FEW if lean else newton.MANY
 
 
+def precise_capacity(problem: Problem) -> int:
+    """The most rows whose kernel is held in double precision."""
+    return len(problem.y) if problem.leave_one_out else 1024 if problem.large else 3000
+
+
 def bytes_needed(problem: Problem) -> int:
-    """The distances; one machine's kernel, compact copy and direct solve; the held-out kernel."""
+    """The distances; a machine's kernel in both precisions and direct solve; held-out rows'."""
     n, widest = len(problem.y), int(problem.machine_sizes(None).max())
     held = max((len(problem.held(fold)) for fold in range(len(problem.roles))), default=0)
     solver = 5 * widest**2 + newton.BYTES_PER_ENTRY * min(widest, direct_limit(problem)) ** 2
-    return 4 * n**2 + solver + 4 * (widest if problem.leave_one_out else n - held) * held
+    solver += precise.BYTES_PER_ENTRY * min(widest, precise_capacity(problem)) ** 2
+    return 4 * n**2 + solver + 4 * (n - held) * held
 
 
 class DenseSource:

@@ -7,13 +7,17 @@ import numpy as np
 
 from hpsvm.families.smo.dense import DenseSource
 from hpsvm.families.smo.large import HELD_AT_A_TIME
+from hpsvm.families.smo.precision import exact_values, faults_of
 from hpsvm.families.smo.source import KernelSource, MachineProblem
+from hpsvm.faults import Fault
 from hpsvm.scoring.tally import Tally
 from hpsvm.solvers.expansion import expand, expand_precisely, new_sums
+from hpsvm.solvers.forms import Form, doubt_limits
 from hpsvm.solvers.left_out import left_out_outputs
 from hpsvm.solvers.machine import WholeKernel
 from hpsvm.solvers.pairs import vote_pairs
 from hpsvm.solvers.path import Path, Solutions
+from hpsvm.solvers.precise import PreciseKernel
 
 
 class _Expansion(NamedTuple):
@@ -23,24 +27,45 @@ class _Expansion(NamedTuple):
     coef: np.ndarray  # (distinct solutions, vectors)
     solution: np.ndarray  # (Cs,) the row of `coef` for each.
     bias: np.ndarray  # (Cs,)
+    limits: np.ndarray  # (2, Cs, 1): see `doubt_limits`. Infinite if it was solved in double.
     left_out: np.ndarray  # For leave-one-out: where its own rows are among the held-out ones.
     left_out_outputs: np.ndarray  # (Cs, those rows)
 
 
 def _expansion(
-    tally: Tally, machine: MachineProblem, found: Solutions, held: np.ndarray, precision: type
+    tally: Tally, form: Form, machine: MachineProblem, found: Solutions, held: np.ndarray
 ) -> _Expansion:
-    used = np.flatnonzero(found.alpha.any(axis=0))
-    coef: np.ndarray = found.alpha.take(used, axis=1).astype(precision)
+    used, solver = np.flatnonzero(found.alpha.any(axis=0)), machine.solver
+    coef = found.alpha.take(used, axis=1)
     new = np.append(True, (coef[1:] != coef[:-1]).any(axis=1))
+    limits = np.array([doubt_limits(form, norm, tally.ranked) for norm in found.norm]).T[..., None]
+    if isinstance(solver, PreciseKernel):
+        limits[:] = np.inf
     own, outputs = np.empty(0, int), np.empty((len(coef), 0))
     if tally.problem.leave_one_out:
-        assert isinstance(machine.solver, WholeKernel)
-        (K, path), y = machine.solver, tally.problem.targets(machine.number, machine.rows)
+        assert isinstance(solver, WholeKernel | PreciseKernel)
+        y = tally.problem.targets(machine.number, machine.rows)
         own = np.flatnonzero(np.isin(held, machine.rows))
         places = np.searchsorted(machine.rows, held[own])
-        outputs = left_out_outputs(K, y, machine.weights, path, found, places)
-    return _Expansion(machine.rows[used], coef[new], np.cumsum(new) - 1, found.bias, own, outputs)
+        path = solver.path._replace(max_iter=int(tally.problem.spec.max_iter))
+        outputs = left_out_outputs(solver.K, y, machine.weights, path, found, places)
+    vectors, solution = machine.rows[used], np.cumsum(new) - 1
+    return _Expansion(vectors, coef[new], solution, found.bias, limits, own, outputs)
+
+
+def _redo_doubtful(
+    tally: Tally, form: Form, each: _Expansion, held: np.ndarray, sums: np.ndarray
+) -> None:
+    """Compute those of `sums` (Cs, held) that are in doubt from the kernel in double precision."""
+    clear = (abs(sums + each.bias[:, None]) >= each.limits[0]) & (abs(sums) >= each.limits[1])
+    columns, kernel = (
+        np.flatnonzero(~clear.all(axis=0) | np.isinf(each.limits[0, 0])),
+        tally.task.setting.kernel,
+    )
+    for start in range(0, len(columns) if len(each.vectors) else 0, 64):
+        some = columns[start : start + 64]
+        K = exact_values(tally.problem, kernel, each.vectors, held[some])
+        sums[:, some] = (each.coef @ (K if kernel.radial else K - form.shift))[each.solution]
 
 
 def score_fold(
@@ -56,38 +81,47 @@ def score_fold(
     add_up, precision = (expand, np.float32) if rough else (expand_precisely, np.float64)
     support, expansions = np.zeros((len(task.Cs), len(problem.y)), bool), {}
     for machine, found in solved:
-        expansions[machine.number] = each = _expansion(tally, machine, found, held, precision)
+        expansions[machine.number] = each = _expansion(tally, source.form, machine, found, held)
         support[:, each.vectors] |= (each.coef != 0)[each.solution]
-        tally.unconverged[:, position] += ~found.converged
+        tally.faults[:, position] |= faults_of(found)
 
     # The machines share the kernel between all their support vectors and some held-out rows.
     vectors = np.flatnonzero(support.any(axis=0))
     places = [np.searchsorted(vectors, e.vectors).astype(np.uint64) for e in expansions.values()]
+    coefs = [each.coef.astype(precision, copy=False) for each in expansions.values()]
     for start in range(0, len(held), HELD_AT_A_TIME):
         some = held[start : start + HELD_AT_A_TIME]
         block = source.block(vectors, some)
         sums = new_sums(len(task.Cs), block.shape[1])
         outputs = np.empty((len(expansions), len(task.Cs), block.shape[1]))
-        for each, own, into in zip(expansions.values(), places, outputs, strict=True):
-            add_up(each.coef, own, block, sums)
-            np.add(sums[each.solution], each.bias[:, None], out=into)
+        outputs = outputs[:, :, : len(some)]
+        for each, coef, own, into in zip(expansions.values(), coefs, places, outputs, strict=True):
+            add_up(coef, own, block, sums)
+            into[:] = sums[each.solution, : len(some)]
+            _redo_doubtful(tally, source.form, each, some, into)
+            into += each.bias[:, None]
             if len(each.left_out):
                 here = slice(*np.searchsorted(each.left_out, [start, start + len(some)]))
                 into[:, each.left_out[here] - start] = each.left_out_outputs[:, here]
         begin = tally.starts[position] + first + stride * start
         columns = slice(begin, begin + stride * (len(some) - 1) + 1, stride)
-        tally.add(list(expansions), columns, outputs[:, :, : len(some)])
+        tally.add(list(expansions), columns, outputs)
     return support
 
 
-def score_pairs(tally: Tally, position: int, source: DenseSource, path: Path) -> np.ndarray:
-    """The same for a C-SVM's class pairs, in one compiled call: they are too small for Python."""
+def score_pairs(
+    tally: Tally, position: int, source: DenseSource, path: Path
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a C-SVM's class pairs, in one compiled call: they are too small for Python.
+
+    Also returns which of the task's machines it has skipped, because they need double precision.
+    """
     problem, fold = tally.problem, tally.task.folds[position]
     train, held = problem.train(fold), problem.held(fold)
     if len(tally.classes) < problem.classes:
         train = train[np.isin(problem.y[train], tally.classes)]
     support = np.zeros((len(path.Cs), len(problem.y)), bool)
-    votes, margins, support[:, train], tally.unconverged[:, position] = vote_pairs(
+    votes, margins, support[:, train], unconverged, skipped = vote_pairs(
         source.provider,
         train,
         problem.class_starts(train),
@@ -96,6 +130,8 @@ def score_pairs(tally: Tally, position: int, source: DenseSource, path: Path) ->
         problem.class_starts(held),
         tally.pairs,
         path,
+        tally.ranked,
     )
+    tally.faults[:, position] |= unconverged * Fault.STEPS
     tally.add_votes(position, votes, margins)
-    return support
+    return support, skipped[tuple(tally.pairs.T)]

@@ -10,6 +10,8 @@ import numpy as np
 from hpsvm.cluster import idle
 from hpsvm.families.smo.source import MachineProblem
 from hpsvm.kernels import Kernel
+from hpsvm.kernels.distances import squared_distances_between
+from hpsvm.matrix import spaced_rows
 from hpsvm.problem import Problem
 from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
 from hpsvm.solvers.decomposition import LARGEST_COMPILED, CachedKernel
@@ -46,7 +48,7 @@ def _lay_out(problem: Problem, centred: bool) -> _Layout:
     else:
         X = problem.X.view()
         X.flags.writeable = False  # As on workers: numba compiles anew for each kind of array.
-        points = points_of(X, X.mean(axis=0) * centred)
+        points = points_of(X, problem.centre * centred)
     everyone = problem.train(None)
     ends = problem.class_starts(everyone) if problem.classes else np.array([0, len(everyone)])
     sizes = np.array([padded(size) for size in np.diff(ends)])
@@ -125,9 +127,11 @@ class LargeSource:
         self.problem, self.kernel = problem, kernel
         centred = not problem.sparse and (kernel.radial or problem.centres(kernel))
         self.layout = problem.derived(("layout", centred), lambda: _lay_out(problem, centred))
-        self.form = form_of(
-            kernel, problem.X if problem.sparse else self.layout.points.values[:, :-1]
+        sample = problem.X[spaced_rows(len(problem.y), 128)]
+        distances = problem.derived(
+            "some distances", lambda: squared_distances_between(sample, sample)
         )
+        self.form = form_of(kernel, problem.inputs(kernel), distances, narrow=0.5)
 
     def problems(
         self, machines: np.ndarray, fold: int | None, path: Path

@@ -1,0 +1,68 @@
+"""When single precision is enough for a machine, and how it goes on in double where it is not."""
+
+import numpy as np
+
+from hpsvm.families.smo.dense import direct_limit, precise_capacity
+from hpsvm.families.smo.source import MachineProblem
+from hpsvm.faults import Fault
+from hpsvm.kernels import Kernel
+from hpsvm.problem import Problem
+from hpsvm.solvers.forms import Form
+from hpsvm.solvers.path import Path, Solutions
+from hpsvm.solvers.precise import PreciseKernel, rounding_error
+from hpsvm.tasks import Task
+
+NOTICEABLE = 0.01  # An error in the outputs, as a share of their spread.
+
+
+def path_of(problem: Problem, task: Task, form: Form, regression: bool) -> Path:
+    """For the single-precision solver."""
+    spec, spread = problem.spec, problem.spread if regression else 1.0
+    # A closer tolerance asks for more digits. A large problem would pay too dearly for them.
+    allowed = NOTICEABLE if problem.large else np.clip(10 * spec.tol / spread, 1e-4, NOTICEABLE)
+    # A kernel entry is off by 2^-24 of its magnitude, and the errors add up like a random walk.
+    largest_norm = float(allowed * spread * 2.0**24 / max(form.magnitude, 1e-300))
+    Cs, steps = np.array(task.Cs, float), int(spec.max_iter)
+    # Where rounding may be what stalls the solver, double precision takes over early.
+    widest = problem.derived("widest", lambda: int(problem.machine_sizes(None).max()))
+    at_risk = Cs[-1] * problem.weights.max() * np.sqrt(widest) > largest_norm
+    if at_risk and widest <= precise_capacity(problem):
+        steps = min(steps, 20_000 + 200 * widest)
+    limits = float(spec.tol), steps, regression, largest_norm, direct_limit(problem)
+    return Path(Cs, task.setting["epsilon"], *limits, steps < spec.max_iter)
+
+
+def exact_values(
+    problem: Problem, kernel: Kernel, rows: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """The kernel between two sets of the problem's rows, in double precision."""
+    X = problem.inputs(kernel)
+    return np.asarray(
+        X[np.ix_(rows, others)] if kernel.precomputed else kernel.exact_gram(X[rows], X[others])
+    )
+
+
+def in_double(
+    problem: Problem, kernel: Kernel, form: Form, path: Path, machine: MachineProblem
+) -> MachineProblem:
+    def values(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        K = exact_values(problem, kernel, machine.rows[rows], machine.rows[others])
+        K -= form.shift
+        K[abs(K) < 1e-100] = 0  # Their products would be slow subnormal numbers.
+        return K
+
+    whole = path._replace(max_iter=int(problem.spec.max_iter))
+    solver = PreciseKernel(values, len(machine.rows), whole, precise_capacity(problem))
+    return machine._replace(solver=solver)
+
+
+def mark_unresolved(
+    problem: Problem, kernel: Kernel, rows: np.ndarray, found: Solutions, spread: float
+) -> None:
+    """Note the solutions for which double precision is not enough either."""
+    errors = rounding_error(kernel.diagonal(problem.inputs(kernel))[rows], found.alpha)
+    found.faults[~(errors <= NOTICEABLE * spread)] |= Fault.PRECISION
+
+
+def faults_of(found: Solutions) -> np.ndarray:
+    return np.asarray(np.where(found.converged | (found.faults > 0), found.faults, Fault.STEPS))

@@ -1,0 +1,1 @@
+"""hpsvm against LIBSVM and a slow solver of our own, on seeded awkward data."""

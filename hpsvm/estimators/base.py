@@ -25,6 +25,7 @@ from hpsvm.engine.problems import make_problem
 from hpsvm.errors import InputError, RunError
 from hpsvm.estimators.constraints import CONSTRAINTS
 from hpsvm.estimators.sklearn_private import Constraints, check_parameters
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import Family
 from hpsvm.fitted import Model
 from hpsvm.kernels import KERNELS
@@ -113,6 +114,7 @@ class Machines(BaseEstimator):
             check_kernel_matrix(X := as_dense(X))
         return (in_best_form(X), *rest) if rest else in_best_form(X)
 
+    @starts_afresh
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit on X (rows, features). A row's weight multiplies its C; a zero drops the row."""
         X, y = self._training_data(X, y)
@@ -192,12 +194,12 @@ class Machines(BaseEstimator):
 
     def _adopt(self, model: Model) -> Self:
         for message in self._family.warnings(model):
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
         if not model.converged:
             warnings.warn(
                 "The solver did not converge. Scale the data, lower C, or raise nu or max_iter.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         self._fitted = model
         # With two classes, scikit-learn's outputs are positive for the second.

@@ -20,6 +20,7 @@ from hpsvm.estimators.constraints import (
     POSITIVE,
 )
 from hpsvm.estimators.sklearn_private import Constraints, Interval, StrOptions, check_parameters
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.fitted import Model
 from hpsvm.kernels import KERNELS, Kernel
 from hpsvm.kernels.rbf import RBF
@@ -145,6 +146,7 @@ class BayesianLSSVR(RegressorMixin, Bayesian):
     ) -> None:
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
 
+    @starts_afresh
     def fit(self, X: Any, y: Any) -> Self:
         check_parameters(self, self._constraints)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
@@ -177,6 +179,7 @@ class BayesianLSSVC(ClassifierMixin, Bayesian):
         tags.classifier_tags.multi_class = False
         return tags
 
+    @starts_afresh
     def fit(self, X: Any, y: Any) -> Self:
         check_parameters(self, self._constraints)
         X, y = validate_data(self, X, y, dtype=np.float64)

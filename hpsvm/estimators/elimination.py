@@ -9,6 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsvm.errors import InputError
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.estimators.tunecv import TuneCV
 
 
@@ -30,6 +31,7 @@ class BackwardElimination(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         tags.target_tags.required = True
         return tags
 
+    @starts_afresh
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         X, y = validate_data(self, X, y, dtype=np.float64)
         search = self.estimator if isinstance(self.estimator, TuneCV) else TuneCV(self.estimator)

@@ -14,6 +14,7 @@ from hpsvm.estimators.constraints import (
     CONSTRAINTS,
 )
 from hpsvm.estimators.sklearn_private import Constraints, StrOptions, check_parameters
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model
 from hpsvm.matrix import Matrix
@@ -71,6 +72,7 @@ class Forecaster(Machines):
         inputs = windows(problem.X, min(lag, len(problem.y)))
         return super()._parameter_values(problem, inputs, np.ones(len(inputs))) | {"lag": lag}
 
+    @starts_afresh
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """X is (times,) or (times, series), oldest first and evenly spaced."""
         return self._fit(*self._training_data(X, y))

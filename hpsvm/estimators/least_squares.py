@@ -6,6 +6,7 @@ import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.estimators.base import Classifier, Regressor
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model
 from hpsvm.matrix import Matrix
@@ -89,6 +90,7 @@ class RobustLSSVR(Regressor):
         delta = self.delta or robust.DELTAS.get(self.weighting, 0.0)
         return super()._parameter_values(problem, X, weights) | {"delta": delta}
 
+    @starts_afresh
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """It finds the rows' weights itself."""
         return self._fit(*self._training_data(X, y))

@@ -10,6 +10,7 @@ from hpsvm.estimators.constraints import (
     CONSTRAINTS,
 )
 from hpsvm.estimators.sklearn_private import Constraints, StrOptions
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import FAMILIES
 from hpsvm.families.smo.nu_forms import largest_nu
 from hpsvm.matrix import Matrix
@@ -161,6 +162,7 @@ class OneClassSVM(OutlierMixin, Machines):
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
         self.nu, self.tol, self.max_iter, self.cache_size = nu, tol, max_iter, cache_size
 
+    @starts_afresh
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X = self._training_data(X, "no_validation")
         self._fit(X, np.zeros(X.shape[0]), sample_weight)

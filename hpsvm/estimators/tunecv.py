@@ -1,8 +1,9 @@
 """The tuner as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,9 @@ from hpsvm.errors import InputError
 from hpsvm.estimators.base import Machines
 from hpsvm.estimators.bayesian import Bayesian
 from hpsvm.estimators.sklearn_private import check_parameters
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.job.job import SearchKeys, validated
+from hpsvm.job.spellings import as_word
 from hpsvm.kernels import KERNELS
 from hpsvm.matrix import Matrix
 from hpsvm.parameters import Range
@@ -34,6 +37,7 @@ from hpsvm.problem import Problem
 from hpsvm.scoring.calibration import fit_sigmoids
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import rounded
+from hpsvm.validation.metrics import BINARY_F1
 from hpsvm.validation.splits import make_roles, roles_of
 
 _SCORERS = {
@@ -42,6 +46,32 @@ _SCORERS = {
     "neg_max_error": "max_error",
     "neg_median_absolute_error": "median_ae",
 }
+# Means over rows, for which pooling the folds' predictions equals averaging the folds' scores.
+_ROW_MEANS = ("accuracy", "mse", "mae")
+
+
+def _binary_f1(classes: np.ndarray) -> str:
+    """The metric that scikit-learn calls "f1": that of the label 1, against one other class."""
+    labels = classes.tolist()
+    if len(labels) != 2:
+        raise InputError(
+            f'scoring="f1" needs two classes, but there are {len(labels)}; use "f1_macro"'
+        )
+    if 1 not in labels:
+        raise InputError(
+            f'scoring="f1" is the F1 of the label 1, but the labels are {labels}; '
+            'give the positive class that label, or use "f1_macro"'
+        )
+    return BINARY_F1[labels.index(1)]
+
+
+def _checked_index(index: Any, trials: int) -> int:
+    """What a callable `refit` has returned. The errors are of GridSearchCV's types."""
+    if not isinstance(index, Integral):
+        raise TypeError(f"refit must return an integer, the best_index_, but it returned {index!r}")
+    if not 0 <= int(index) < trials:
+        raise IndexError(f"refit returned {index}, which is out of range for {trials} trials")
+    return int(index)
 
 
 class TuneCV(MetaEstimatorMixin, BaseEstimator):
@@ -72,7 +102,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         starts: int | None = None,
         cv: Any = 5,
         scoring: str | None = None,
-        refit: bool = True,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
         n_jobs: int | None = None,
         client: Any = None,
         random_state: int | None = 0,
@@ -124,6 +154,22 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 raise InputError("a precomputed kernel cannot be compared with other kernels")
         return found
 
+    def _differences(self, problem: Problem) -> Iterator[str]:
+        """Warnings where arguments that GridSearchCV takes too would not give its scores."""
+        if as_word(self.scoring) == "roc_auc" and problem.classes > 2:
+            yield (
+                'scikit-learn\'s "roc_auc" is undefined for more than two classes, so this is the '
+                'mean area of the binary machines; scoring="auc" avoids this warning'
+            )
+        if isinstance(self.cv, LeaveOneOut) and problem.spec.metric not in (
+            *_ROW_MEANS,
+            "evidence",
+        ):
+            yield (
+                f"{self.scoring} is computed once from all the left-out predictions, whereas "
+                'GridSearchCV averages it over single rows; cv="loo" avoids this warning'
+            )
+
     def _roles(self, X: Matrix, y: np.ndarray, groups: Any, keys: SearchKeys) -> np.ndarray:
         cv = "loo" if isinstance(self.cv, LeaveOneOut) else self.cv
         if keys.chosen_metric == "evidence" or (
@@ -153,6 +199,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         wanted = wanted if wanted > 0 else cores + 1 + wanted
         return ThreadExecutor(max(1, min(wanted, cores, memory // need.size)))
 
+    @starts_afresh
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         if isinstance(self.estimator, Bayesian):
             raise InputError("a Bayesian estimator tunes itself")
@@ -162,6 +209,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 f"not {type(self.estimator)}; "
                 "in a Pipeline, make TuneCV the last step"
             )
+        check_parameters(self, {"refit": ["boolean", str, callable]})
         estimator = clone(self.estimator)
         check_parameters(estimator, estimator._constraints)
         keys = self._keys(estimator)
@@ -170,9 +218,13 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         check_magnitude("X", X)
         targets, weights = estimator._encode(y, np.ones(len(y)))
         roles, metric = self._roles(X, targets, groups, keys[0]), keys[0].chosen_metric
+        if as_word(self.scoring) == "f1":  # To a job, and so to `keys`, it means f1_macro.
+            metric = _binary_f1(estimator.classes_)
         check_folds(metric, targets, roles)
         problem = estimator._problem(X, targets, weights, roles, metric=metric)
         strategy = self._strategy(estimator, keys, problem, X)
+        for message in self._differences(problem):
+            warnings.warn(message, stacklevel=3)
 
         with self._executor(problem) as executor:
             coordinator = estimator._coordinator(problem, executor)
@@ -184,10 +236,11 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 for name in (*each.ranges(), *["kernel"] * (each.kernel != [estimator.kernel]))
             }
             self._tabulate(trials, best, named | self._always_tuned())
+            self._choose(best)
             if self.refit:
                 self.best_estimator_ = self._refitted(estimator, coordinator, X, y)
         for message in search_warnings(problem, strategy, trials, best):
-            warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=2)
+            warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=3)
         return self
 
     def _refitted(
@@ -226,8 +279,22 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
             "mean_fit_time": trials["fold_seconds"].mean(axis=1),
             "status": np.array(STATUSES)[statuses],
         }
-        self.best_index_, self.best_params_ = best, params[best]
-        self.best_score_, self.n_splits_ = float(scores[best]), trials.folds
+        self.n_splits_ = trials.folds
+
+    def _choose(self, best: int) -> None:
+        """Take the search's winner, unless `refit` is a function that picks a trial itself."""
+        results, chosen = self.cv_results_, best
+        if callable(self.refit):
+            chosen = _checked_index(self.refit(results), len(results["params"]))
+            if (status := results["status"][chosen]) != results["status"][best]:
+                warnings.warn(
+                    f"refit chose trial {chosen}, whose status is {status}; "
+                    'only those whose cv_results_["status"] is ok have a reliable score',
+                    stacklevel=4,
+                )
+        else:
+            self.best_score_ = float(results["mean_test_score"][best])
+        self.best_index_, self.best_params_ = chosen, results["params"][chosen]
 
     def _best(self) -> Any:
         check_is_fitted(
@@ -257,9 +324,11 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any) -> float:
         """By `scoring` if it was given; otherwise the estimator's own accuracy or R²."""
-        if self.scoring in (None, "", "evidence"):
+        if as_word(self.scoring) in (None, "", "evidence"):
             return float(self._best().score(X, y))
         name = self._keys(self._best())[0].chosen_metric
+        if as_word(self.scoring) == "f1":
+            name = "f1"
         if name == "kappa":
             return float(cohen_kappa_score(y, self.predict(X)))
         if name == "roc_auc" and len(self.classes_) > 2:

@@ -25,6 +25,7 @@ from hpsvm.estimators.constraints import (
     POSITIVE,
 )
 from hpsvm.estimators.sklearn_private import Constraints, StrOptions, check_parameters
+from hpsvm.estimators.state import starts_afresh
 from hpsvm.kernels import KERNELS
 from hpsvm.kernels.rbf import RBF
 from hpsvm.needs import MemoryNeed
@@ -72,6 +73,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.n_components = n_components
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
 
+    @starts_afresh
     def fit(self, X: Any, y: Any = None) -> Self:
         self.X_fit_ = X = _training_rows(self, X)
         self.gamma_ = 1 / (X.shape[1] * X.var() or 1) if self.gamma == "scale" else self.gamma
@@ -154,6 +156,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
     ) -> None:
         self.n_clusters, self.gamma, self.random_state = n_clusters, gamma, random_state
 
+    @starts_afresh
     def fit(self, X: Any, y: Any = None) -> Self:
         self.X_fit_ = X = _training_rows(self, X)
         if self.n_clusters > len(X):

@@ -20,7 +20,7 @@ from hpsvm.tasks import Setting, Sums, Task, TaskSums, setting_of
 from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import HELD, Validation
 
-CLASS_METRICS = tuple(name for name, metric in METRICS.items() if metric.for_classes)
+CLASS_METRICS = tuple(name for name, each in METRICS.items() if each.for_classes and each.in_jobs)
 VALUE_METRICS = tuple(name for name, metric in METRICS.items() if metric.reads == "errors")
 
 

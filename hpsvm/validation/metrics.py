@@ -5,6 +5,7 @@ They equal scikit-learn's, whose input checks cost more per call than a small fi
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -35,6 +36,12 @@ def balanced_accuracy(counts: np.ndarray) -> np.ndarray:
 
 def macro_f1(counts: np.ndarray) -> np.ndarray:
     return _mean_ratio(2 * _hits(counts), counts.sum(2) + counts.sum(1))
+
+
+def class_f1(counts: np.ndarray, positive: int) -> np.ndarray:
+    """The F1 of the class with the number `positive`; zero if it is neither true nor predicted."""
+    true_and_predicted = counts[:, positive].sum(1) + counts[:, :, positive].sum(1)
+    return 2 * counts[:, positive, positive] / np.maximum(true_and_predicted, 1)
 
 
 def kappa(counts: np.ndarray) -> np.ndarray:
@@ -72,6 +79,7 @@ class Metric:
 
     reads: str
     function: Callable[[np.ndarray], np.ndarray] | None = None
+    in_jobs: bool = True  # Whether users may ask for it by its name in `METRICS`.
 
     @property
     def for_classes(self) -> bool:
@@ -83,6 +91,8 @@ class Metric:
         return 1 if self.reads == "errors" else -1
 
 
+# The F1 of the first and of the second class. TuneCV picks the one whose class has the label 1.
+BINARY_F1 = ("f1_first_class", "f1_second_class")
 METRICS = {
     "accuracy": Metric("counts", accuracy),
     "balanced_accuracy": Metric("counts", balanced_accuracy),
@@ -94,4 +104,8 @@ METRICS = {
     "max_error": Metric("errors", lambda errors: abs(errors).max(1)),
     "median_ae": Metric("errors", lambda errors: np.median(abs(errors), axis=1)),
     "evidence": Metric("fit"),
+    **{
+        name: Metric("counts", partial(class_f1, positive=number), in_jobs=False)
+        for number, name in enumerate(BINARY_F1)
+    },
 }

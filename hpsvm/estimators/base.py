@@ -116,21 +116,23 @@ class Machines(BaseEstimator):
 
     @starts_afresh
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on X (rows, features). A row's weight multiplies its C; a zero drops the row."""
+        """Fit on X (rows, features), dense or sparse, and y (rows,).
+
+        A row's `sample_weight` (rows,) multiplies its C, and a zero drops the row.
+        """
         X, y = self._training_data(X, y)
         return self._fit(X, y, sample_weight)
 
     def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first row of each kind, and every row's place among those.
+        """The index of each distinct row, and for every row the number of its distinct row.
 
         Repeated rows become one weighted row, in sorted order, so that weights and repeats give
         the same model and not just one within the solver's tolerance.
         """
         if issparse(X) or self._precomputed:
             return np.arange(len(y)), np.arange(len(y))
-        return np.unique(np.column_stack([y, X]), axis=0, return_index=True, return_inverse=True)[
-            1:
-        ]
+        rows = np.column_stack([y, X])
+        return np.unique(rows, axis=0, return_index=True, return_inverse=True)[1:]
 
     def _fit(self, X: Matrix, y: np.ndarray, sample_weight: Any = None) -> Self:
         calibrate = getattr(self, "probability", False)
@@ -144,7 +146,7 @@ class Machines(BaseEstimator):
         calibrate: bool = False,
         executor: Executor | None = None,
     ) -> Model:
-        """From checked data. `TuneCV` refits through here too, on its own executor."""
+        """Fit a model to checked data. `TuneCV` refits through here too, on its own executor."""
 
         def among(X: Matrix, rows: np.ndarray) -> Matrix:
             return X[np.ix_(rows, rows)] if self._precomputed else X[rows]
@@ -169,7 +171,7 @@ class Machines(BaseEstimator):
             with SerialExecutor(self._family.threaded_blas) as serial:
                 try:
                     return self._solve(problem, values, serial)
-                except RunError as error:  # No worker stands between the caller and the cause.
+                except RunError as error:  # The task ran here, so raise its own exception.
                     raise error.__cause__ or error from None
         self._family.check_values(problem, {name: (value,) for name, value in values.items()})
         coordinator = self._coordinator(problem, executor)
@@ -179,7 +181,7 @@ class Machines(BaseEstimator):
     def _unmerged(
         self, model: Model, first: np.ndarray, merged: np.ndarray, y: np.ndarray, shares: np.ndarray
     ) -> Model:
-        """The model on the rows before `_repeats`: each gets its share of the coefficients."""
+        """Undo `_repeats`: the copies of a row divide its coefficients by their `shares`."""
         vector = np.full(len(first), -1)
         vector[model.rows] = np.arange(len(model.rows))
         classes = y if self._family.classifies else np.zeros(len(y), int)
@@ -193,6 +195,7 @@ class Machines(BaseEstimator):
         return replace(model, vectors=model.vectors[places], rows=rows, counts=counts, coef=coef)
 
     def _adopt(self, model: Model) -> Self:
+        """Give the model's warnings, and set the fitted attributes from it."""
         for message in self._family.warnings(model):
             warnings.warn(message, stacklevel=5)
         if not model.converged:
@@ -216,7 +219,7 @@ class Machines(BaseEstimator):
 
     @property
     def coef_(self) -> np.ndarray:
-        """The weight of each feature in each machine, for the linear kernel."""
+        """(machines, features): the weight of each feature, for the linear kernel only."""
         check_is_fitted(self, "support_")
         if not self._fitted.kernel.linear:
             raise AttributeError("coef_ exists only for the linear kernel")
@@ -234,12 +237,13 @@ class Classifier(ClassifierMixin, Machines):
         return y, weights * self.class_weight_[y]
 
     def predict(self, X: Any) -> np.ndarray:
+        """The labels (rows,) for X (rows, features)."""
         X = self._inputs(X)
         return np.asarray(self.classes_[prediction.predict(self._fitted, X)])
 
     @available_if(lambda self: self.probability)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """(rows, classes), in the order of `classes_`."""
+        """(rows, classes) for X (rows, features), in the order of `classes_`."""
         X = self._inputs(X)
         if self._fitted.sigmoids is None:
             raise NotFittedError("predict_proba needs a fit with probability=True")
@@ -247,10 +251,15 @@ class Classifier(ClassifierMixin, Machines):
 
     @available_if(lambda self: self.probability)
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`: (rows, classes)."""
         return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """(rows,) for two classes, else (rows, classes) or, with shape "ovo", (rows, pairs)."""
+        """The uncalibrated outputs for X (rows, features).
+
+        With two classes they are (rows,), and positive for the second. Otherwise they are
+        (rows, classes), or (rows, pairs) for one-vs-one with decision_function_shape="ovo".
+        """
         X = self._inputs(X)
         by_pair = getattr(self, "decision_function_shape", "ovr") == "ovo"
         return prediction.decision_values(self._fitted, X, by_pair)
@@ -258,5 +267,6 @@ class Classifier(ClassifierMixin, Machines):
 
 class Regressor(RegressorMixin, Machines):
     def predict(self, X: Any) -> np.ndarray:
+        """The values (rows,) for X (rows, features)."""
         X = self._inputs(X)
         return prediction.predict(self._fitted, X)

@@ -19,6 +19,7 @@ from hpsvm.estimators.constraints import (
     DEFINITE_KERNELS,
     POSITIVE,
 )
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.sklearn_private import Constraints, Interval, StrOptions, check_parameters
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.fitted import Model
@@ -29,11 +30,14 @@ from hpsvm.models.error_bars import Posterior, posterior_need
 from hpsvm.solvers import least_squares
 from hpsvm.solvers.evidence import Spectrum, per_input_cost
 
-_OCTAVES = np.arange(-10.0, 15.0, 1.5)  # Of gamma, about one over the data's total variance.
-_WORST = 1e12
+# The base-2 exponents of gamma to scan, relative to one over the data's total variance.
+_OCTAVES = np.arange(-10.0, 15.0, 1.5)
+_WORST = 1e12  # Stands for an infinite cost, which the optimiser cannot take.
 
 
 class Bayesian(BaseEstimator):
+    """The three levels of inference, which the regressor and the classifier share."""
+
     _constraints: ClassVar[Constraints] = {
         **CONSTRAINTS,
         "C": [POSITIVE, StrOptions({"evidence"})],
@@ -43,10 +47,14 @@ class Bayesian(BaseEstimator):
     }
 
     def _level2(self, spectrum: Spectrum) -> tuple[float, bool]:
+        """C, and whether it is a true local optimum and not an end of the range searched."""
         return spectrum.best_C() if self.C == "evidence" else (float(self.C), True)
 
     def _level3(self, X: np.ndarray, y: np.ndarray, kernel: Kernel) -> float:
-        """Level 3 is unbounded where a fit interpolates, so the plain evidence finds its basin."""
+        """The gamma with the least level-3 cost, near the one with the best marginal likelihood.
+
+        That cost alone would not do: it falls without bound where the fit interpolates the data.
+        """
         from scipy.optimize import minimize_scalar
 
         unit = 1 / (X.var(axis=0).sum() or 1)
@@ -64,11 +72,11 @@ class Bayesian(BaseEstimator):
         return float(unit * 2 ** min(start, near.x, key=lambda at: costs(at)[which]))
 
     def _per_input(self, X: np.ndarray, y: np.ndarray, gamma: float) -> tuple[float, np.ndarray]:
-        """C and the gammas, from those of one shared width."""
+        """C and a gamma for each input, starting from the best `gamma` that they all share."""
         from scipy.optimize import minimize
 
-        # Each input starts with the same weight, whatever its unit. The best shared width may be
-        # nearly linear, and a basin of its own, so a middling one is tried too.
+        # Dividing by the variances gives each input the same influence at the start. The shared
+        # gamma may be a local optimum with a nearly linear model, so 1/features is tried too.
         variances, found = np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 1.0), []
         for gammas in (gamma * variances.mean() / variances, 1 / (X.shape[1] * variances)):
             scaled = X * np.sqrt(gammas)
@@ -102,9 +110,8 @@ class Bayesian(BaseEstimator):
             self.relevance_ = self.gamma_ * X.var(axis=0)
             self.ranking_ = 1 + np.argsort(np.argsort(-self.relevance_, kind="stable"))
             kernel, self._stretch = RBF(1.0), np.sqrt(self.gamma_)
-        self._origin = X.mean(axis=0) * (
-            kernel.radial or kernel.linear
-        )  # It changes only the rounding.
+        # With these kernels, centring the rows leaves the model the same and loses fewer digits.
+        self._origin = X.mean(axis=0) * (kernel.radial or kernel.linear)
         vectors, N = (X - self._origin) * self._stretch, len(y)
         spectrum = Spectrum.of(K := kernel.gram(vectors, vectors), y)
         distinct = spectrum if len(once) == N else Spectrum.of(K[np.ix_(once, once)], y[once])
@@ -128,11 +135,30 @@ class Bayesian(BaseEstimator):
         return X, prediction.predict(self._posterior.model, X)
 
 
+@shared_entries
 class BayesianLSSVR(RegressorMixin, Bayesian):
-    """`LSSVR` with error bars. "evidence" finds C at level 2, and gamma at level 3.
+    """`LSSVR` that tunes itself by the Bayesian evidence, and gives error bars.
 
-    gamma="per_input" gives each input an RBF width of its own; `relevance_` is then each one's
-    gamma times its variance, and `ranking_` is 1 for the most relevant.
+    The weights have a normal prior of precision mu, the noise has the precision zeta, and
+    C = zeta/mu. Level 1 infers the weights, level 2 infers C, and level 3 infers gamma.
+
+    Parameters
+    ----------
+    $evidence $definite_kernel $degree $coef0
+
+    Attributes
+    ----------
+    $evidence_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import BayesianLSSVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 60)
+    >>> mean, std = BayesianLSSVR().fit(X, y).predict([[3.0]], return_std=True)
+    >>> std.round(1).tolist()
+    [0.1]
     """
 
     def __init__(
@@ -148,18 +174,46 @@ class BayesianLSSVR(RegressorMixin, Bayesian):
 
     @starts_afresh
     def fit(self, X: Any, y: Any) -> Self:
+        """Infer the parameters and the model from X (rows, features) and y (rows,)."""
         check_parameters(self, self._constraints)
         X, y = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         return self._fit(X, np.asarray(y, np.float64))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """With `return_std`, also the standard deviation of a new observation, noise included."""
+        """The values (rows,) for X (rows, features).
+
+        With `return_std`, a pair: those, and the standard deviations (rows,) of new observations,
+        noise included.
+        """
         X, outputs = self._outputs(X)
         return (outputs, self._posterior.deviation(X)) if return_std else outputs
 
 
+@shared_entries
 class BayesianLSSVC(ClassifierMixin, Bayesian):
-    """`BayesianLSSVR` on two classes, with their posterior. `prior` is that of the second class."""
+    """A classifier of two classes that tunes itself, and gives posterior probabilities.
+
+    It is `BayesianLSSVR` on targets of ±1. Each class has a normal density of the outputs, and
+    Bayes' rule turns the two densities at a row's output into its probabilities.
+
+    Parameters
+    ----------
+    $evidence $definite_kernel $degree $coef0
+    prior : float in (0, 1), default 0.5
+        The prior probability of the second class.
+
+    Attributes
+    ----------
+    $classes_ $evidence_ $inputs_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from hpsvm import BayesianLSSVC
+    >>> X, y = make_moons(60, noise=0.2, random_state=0)
+    >>> BayesianLSSVC().fit(X, y).predict_proba([[0, 1], [1, -0.5]]).round().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
 
     def __init__(
         self,
@@ -181,6 +235,7 @@ class BayesianLSSVC(ClassifierMixin, Bayesian):
 
     @starts_afresh
     def fit(self, X: Any, y: Any) -> Self:
+        """Infer the parameters and the model from X (rows, features) and two labels y (rows,)."""
         check_parameters(self, self._constraints)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
@@ -191,7 +246,7 @@ class BayesianLSSVC(ClassifierMixin, Bayesian):
         return self._fit(X, 2.0 * self._second - 1)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The posterior's log-odds for the second class."""
+        """(rows,) for X (rows, features): the posterior's log-odds for the second class."""
         (X, outputs), posterior, logs = self._outputs(X), self._posterior, []
         for label in (0, 1):
             members, side = self._second == label, (posterior.outputs > 0) == label
@@ -201,8 +256,10 @@ class BayesianLSSVC(ClassifierMixin, Bayesian):
         return np.asarray(logs[1] - logs[0] + np.log(self.prior / (1 - self.prior)))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """The posterior (rows, 2) for X (rows, features), in the order of `classes_`."""
         return np.asarray(expit(np.outer(self.decision_function(X), [-1, 1])))
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likelier label (rows,) for X (rows, features)."""
         second = self.decision_function(X) > 0
         return np.asarray(self.classes_[second.astype(int)])

@@ -9,18 +9,38 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hpsvm.errors import InputError
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.estimators.tunecv import TuneCV
 
 
+@shared_entries
 class BackwardElimination(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
-    """Drop, one by one, the input without which the tuned model scores best.
+    """Rank the features by dropping, one by one, the one without which the model scores best.
 
-    `estimator` is a `TuneCV`, or an estimator to put in one. It is tuned anew for each subset,
-    which makes about half the square of the inputs' number in searches.
+    The model is tuned anew for each subset, which takes about features²/2 searches. `transform`
+    keeps the subset that scored best.
 
-    `ranking_` is 1 for the input that stays longest. `scores_[k]` is the score of the first k + 1
-    inputs, and `transform` keeps the best of those subsets.
+    Parameters
+    ----------
+    estimator : TuneCV, classifier or regressor
+        The search that scores a subset. Any other estimator is put in a `TuneCV` with its defaults.
+
+    Attributes
+    ----------
+    ranking_ : array (features,)
+        1 for the feature that stays longest.
+    scores_ : array (features,)
+        `scores_[k]` is the cross-validated score of the k + 1 features that rank first.
+    $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import LSSVR, BackwardElimination
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> BackwardElimination(LSSVR()).fit(X, np.sin(X[:, 1])).get_support().tolist()
+    [False, True, False]
     """
 
     def __init__(self, estimator: Any) -> None:
@@ -33,6 +53,7 @@ class BackwardElimination(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     @starts_afresh
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rank the columns of X (rows, features) for y (rows,), with any `groups` (rows,)."""
         X, y = validate_data(self, X, y, dtype=np.float64)
         search = self.estimator if isinstance(self.estimator, TuneCV) else TuneCV(self.estimator)
         if hasattr(search, "forecast"):
@@ -40,7 +61,7 @@ class BackwardElimination(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         search = clone(search).set_params(refit=False)
 
         def score(inputs: list[int]) -> float:
-            with warnings.catch_warnings():  # Useless subsets are bound to bring some.
+            with warnings.catch_warnings():  # Searches on useless subsets warn of poor scores.
                 warnings.simplefilter("ignore", UserWarning)
                 return float(search.fit(X[:, inputs], y, groups).best_score_)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.estimators.base import Classifier, Machines, Regressor
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model
 from hpsvm.matrix import Matrix
@@ -19,7 +20,7 @@ class _FixedSize(Machines):
         return super()._training_data(X, y, **checks)
 
     def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """In the user's order, so that the seed draws the same prototypes as in a job."""
+        """Merge repeats, but keep the rows' order, so that a seed draws a job's prototypes."""
         first, merged = super()._repeats(X, y)
         order = np.argsort(first)
         return first[order], np.argsort(order)[merged]
@@ -31,8 +32,31 @@ class _FixedSize(Machines):
         return replace(model, rows=first[model.rows])
 
 
+@shared_entries
 class FixedSizeLSSVC(Classifier, _FixedSize):
-    """`FixedSizeLSSVR` on targets of ±1, one-vs-all. Each class gets prototypes of its own."""
+    """A least-squares classifier for many rows: `FixedSizeLSSVR` on targets of ±1.
+
+    Several classes are one-vs-all. They share out the prototypes by the roots of their sizes.
+
+    Parameters
+    ----------
+    $C $definite_kernel $gamma $degree $coef0 $prototypes $class_weight $probability
+    random_state : int or None, default 0
+        The seed for choosing the prototypes, and of the folds that calibrate the probabilities.
+
+    Attributes
+    ----------
+    $classes_ $class_weight_ $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from hpsvm import FixedSizeLSSVC
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = FixedSizeLSSVC(C=100, prototypes=15).fit(X, y)
+    >>> len(model.support_), model.score(X, y) > 0.9
+    (15, True)
+    """
 
     _family = FAMILIES["fixed-lssvc"]
 
@@ -55,11 +79,32 @@ class FixedSizeLSSVC(Classifier, _FixedSize):
         self.class_weight, self.probability = class_weight, probability
 
 
+@shared_entries
 class FixedSizeLSSVR(Regressor, _FixedSize):
-    """Ridge regression on the Nyström features of rows that are chosen by their Rényi entropy.
+    """Least-squares regression for many rows, on a fixed number of them: the prototypes.
 
-    By default there are 6·√rows `prototypes`, and at most 2,000; with all rows, it is `LSSVR`.
-    `l0` thins them out by L0 reweighting. Those that stay are `support_`.
+    It minimises `LSSVR`'s ½‖w‖² + ½C·Σ (y − f(x))² over all rows, but f sums kernel values of the
+    prototypes only: ridge regression on their Nyström features. They are chosen to cover the
+    data, by their Rényi entropy, and become `support_`. With all rows, it is `LSSVR`.
+
+    Parameters
+    ----------
+    $C $definite_kernel $gamma $degree $coef0 $prototypes
+    random_state : int or None, default 0
+        The seed for choosing the prototypes.
+
+    Attributes
+    ----------
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import FixedSizeLSSVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> model = FixedSizeLSSVR(C=100, prototypes=10).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(1).tolist()
+    [1.0]
     """
 
     _family = FAMILIES["fixed-lssvr"]

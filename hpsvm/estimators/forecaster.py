@@ -13,6 +13,7 @@ from hpsvm.estimators.constraints import (
     COMPUTED_KERNELS,
     CONSTRAINTS,
 )
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.sklearn_private import Constraints, StrOptions, check_parameters
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import FAMILIES
@@ -23,10 +24,35 @@ from hpsvm.problem import Problem
 from hpsvm.solvers.series import default_lag, windows
 
 
+@shared_entries
 class Forecaster(Machines):
-    """One `LSSVR` for each series, on the last `lag` values of all of them, fed its own output.
+    """Nonlinear autoregression of one or several time series.
 
-    lag="auto" follows the autocorrelation. `horizon` is how many steps ahead `TuneCV` scores.
+    Each series has an `LSSVR` for x[t] = f(x[t − lag], …, x[t − 1]), whose inputs are the past
+    values of all the series. A forecast feeds the outputs back in. Standardise the series first.
+
+    Parameters
+    ----------
+    lag : int or "auto", default "auto"
+        How many past times are inputs. "auto" is where the autocorrelation dies out, but at most
+        100 and a tenth of the length.
+    $C $computed_kernel $gamma $degree $coef0
+    horizon : int, default 1
+        How many steps ahead `TuneCV` scores the forecasts. `fit` does not use it.
+
+    Attributes
+    ----------
+    lag_ : int
+        The lag that was used.
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import Forecaster
+    >>> series = np.tile([1.0, 2.0, 3.0], 20)
+    >>> Forecaster(lag=3, C=100).fit(series).forecast(4).round(1).tolist()
+    [1.0, 2.0, 3.0, 1.0]
     """
 
     _family = FAMILIES["forecast"]
@@ -74,11 +100,11 @@ class Forecaster(Machines):
 
     @starts_afresh
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
-        """X is (times,) or (times, series), oldest first and evenly spaced."""
+        """Fit on X, (times,) or (times, series), oldest first and evenly spaced. y is ignored."""
         return self._fit(*self._training_data(X, y))
 
     def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Times keep their order."""
+        """Rows are times, so none are merged or reordered."""
         return np.arange(len(y)), np.arange(len(y))
 
     def _adopt(self, model: Model) -> Self:
@@ -86,7 +112,10 @@ class Forecaster(Machines):
         return super()._adopt(model)
 
     def forecast(self, steps: int, history: Any = None) -> np.ndarray:
-        """The values that follow `history`, or else the training series, shaped as that was."""
+        """The next values: (steps,) if the training series was flat, or else (steps, series).
+
+        They continue `history`, which has at least `lag_` times, or else the training series.
+        """
         check_is_fitted(self, "support_")
         check_scalar(steps, "steps", Integral, min_val=1)
         if history is not None and len(history := self._series(history, reset=False)) < self.lag_:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.estimators.base import Classifier, Regressor
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model
@@ -14,8 +15,29 @@ from hpsvm.problem import Problem
 from hpsvm.solvers import robust
 
 
+@shared_entries
 class LSSVC(Classifier):
-    """The least-squares classifier: `LSSVR` on targets of ±1, one-vs-one or one-vs-all."""
+    """The least-squares SVM classifier: `LSSVR` on targets of ±1.
+
+    Each binary machine minimises ½‖w‖² + ½C·Σ (y − f(x))², by solving one linear system.
+    Every row is a support vector, and memory grows with the square of the rows.
+
+    Parameters
+    ----------
+    $C $kernel $gamma $degree $coef0
+    $class_weight $multiclass $probability $random_state
+
+    Attributes
+    ----------
+    $classes_ $class_weight_ $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> from hpsvm import LSSVC
+    >>> X, y = [[0, 0], [0, 1], [3, 3], [3, 4]], ["low", "low", "high", "high"]
+    >>> LSSVC(C=10).fit(X, y).predict([[1, 0], [4, 3]]).tolist()
+    ['low', 'high']
+    """
 
     _family = FAMILIES["lssvc"]
 
@@ -39,10 +61,29 @@ class LSSVC(Classifier):
         self.probability, self.random_state = probability, random_state
 
 
+@shared_entries
 class LSSVR(Regressor):
-    """Least-squares regression: (K + diag(1/(C·weights)))·alpha + b = y with Σalpha = 0.
+    """Least-squares SVM regression: kernel ridge regression with a bias.
 
-    LS-SVMlab's `gam` is C, and its `sig2` is 1/(2·gamma).
+    It minimises ½‖w‖² + ½C·Σ (y − f(x))², by solving (K + diag(1/(C·weights)))·a + b = y with
+    Σa = 0. LS-SVMlab's `gam` is C, and its `sig2` is 1/(2·gamma).
+
+    Parameters
+    ----------
+    $C $kernel $gamma $degree $coef0
+
+    Attributes
+    ----------
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import LSSVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> model = LSSVR(C=100).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(1).tolist()
+    [1.0]
     """
 
     _family = FAMILIES["lssvr"]
@@ -59,11 +100,36 @@ class LSSVR(Regressor):
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
 
 
+@shared_entries
 class RobustLSSVR(Regressor):
-    """`LSSVR`, refitted with weights that fall as a row's residual grows.
+    """`LSSVR`, refitted with weights that fall as a row's residual grows, until it settles.
 
-    `weighting` is "myriad", "huber", "hampel" or "logistic". The first two have a constant `delta`,
-    in standard deviations of the noise. Rows with small `weights_` were taken for outliers.
+    A residual r is measured in robust standard deviations: 1.483 median absolute deviations.
+
+    Parameters
+    ----------
+    $C $kernel $gamma $degree $coef0
+    weighting : {"myriad", "huber", "hampel", "logistic"}, default "myriad"
+        A row's weight. In that order: delta²/(delta² + r²); min(1, delta/|r|); 1 up to
+        |r| = 2.5, falling to nothing at 3; tanh(r)/r.
+    delta : float, optional
+        The constant of "myriad" (by default 2.385) or "huber" (1.345). The others take none.
+
+    Attributes
+    ----------
+    weights_ : array (rows,)
+        The training rows' final weights. Rows with small ones were taken for outliers.
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import RobustLSSVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(0, 0.1, 60)
+    >>> y[20] = 9
+    >>> int(RobustLSSVR(C=10).fit(X, y).weights_.argmin())
+    20
     """
 
     _family = FAMILIES["robust-lssvr"]
@@ -92,11 +158,11 @@ class RobustLSSVR(Regressor):
 
     @starts_afresh
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
-        """It finds the rows' weights itself."""
+        """Fit on X (rows, features) and y (rows,). It finds the rows' weights itself."""
         return self._fit(*self._training_data(X, y))
 
     def _repeats(self, X: Matrix, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row keeps a weight of its own."""
+        """Repeated rows are not merged, because each gets a robust weight of its own."""
         return np.arange(len(y)), np.arange(len(y))
 
     def _adopt(self, model: Model) -> Self:

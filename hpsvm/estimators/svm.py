@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from hpsvm.estimators.base import Classifier, Machines, Regressor
-from hpsvm.estimators.constraints import (
-    CONSTRAINTS,
-)
+from hpsvm.estimators.constraints import CONSTRAINTS
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.sklearn_private import Constraints, StrOptions
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import FAMILIES
@@ -18,13 +17,27 @@ from hpsvm.models import prediction
 from hpsvm.problem import Problem
 
 
+@shared_entries
 class SVC(Classifier):
-    """The C-support vector classifier. Parameters mean what they do in scikit-learn's SVC.
+    """The C-support vector classifier, with the solutions of LIBSVM and of scikit-learn's SVC.
 
-    `multiclass` is "ovo" (one-vs-one) or "ova" (one-vs-all). `max_iter` caps each machine's
-    steps; −1 means ten million. `cache_size`, in megabytes, matters beyond 10,000 rows.
-    With `probability`, five folds drawn by `random_state` calibrate `predict_proba`, and
-    `predict` gives its argmax.
+    Each binary machine f(x) = w·φ(x) + b minimises ½‖w‖² + C·Σ max(0, 1 − y·f(x)), for y = ±1.
+
+    Parameters
+    ----------
+    $C $kernel $gamma $degree $coef0 $solver
+    $class_weight $multiclass $probability $random_state
+
+    Attributes
+    ----------
+    $classes_ $class_weight_ $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> from hpsvm import SVC
+    >>> X, y = [[0, 0], [0, 1], [3, 3], [3, 4]], ["low", "low", "high", "high"]
+    >>> SVC(C=10).fit(X, y).predict([[1, 0], [4, 3]]).tolist()
+    ['low', 'high']
     """
 
     _family = FAMILIES["svc"]
@@ -53,8 +66,32 @@ class SVC(Classifier):
         self.probability, self.random_state = probability, random_state
 
 
+@shared_entries
 class SVR(Regressor):
-    """ε-support vector regression. Parameters mean what they do in scikit-learn's SVR."""
+    """ε-support vector regression, with the solutions of LIBSVM and of scikit-learn's SVR.
+
+    f(x) = w·φ(x) + b minimises ½‖w‖² + C·Σ max(0, |y − f(x)| − epsilon).
+
+    Parameters
+    ----------
+    $C
+    epsilon : float, default 0.1
+        Half the width of the tube within which errors cost nothing, in the units of y.
+    $kernel $gamma $degree $coef0 $solver
+
+    Attributes
+    ----------
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import SVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> model = SVR(C=10, epsilon=0.01).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(1).tolist()
+    [1.0]
+    """
 
     _family = FAMILIES["svr"]
 
@@ -76,11 +113,31 @@ class SVR(Regressor):
         self.cache_size = cache_size
 
 
+@shared_entries
 class NuSVC(Classifier):
-    """As `SVC`, with `nu` for C: at most that share of a machine's rows lie within its margin.
+    """The ν-support vector classifier: as `SVC`, with a share of the rows, `nu`, in place of C.
 
-    "auto" is 0.5 or, for classes too unequal for that, nine tenths of the most that they allow.
-    As in LIBSVM, there are no class weights.
+    Each binary machine minimises ½‖w‖² − nu·ρ + the mean of max(0, ρ − y·f(x)), over its
+    margin ρ too, and is then divided by ρ. As in LIBSVM, there are no class weights.
+
+    Parameters
+    ----------
+    nu : float in (0, 1] or "auto", default "auto"
+        At most this share of a machine's rows lie within its margin, and at least this share are
+        support vectors. "auto" is 0.5 or, for classes too unequal for that, nine tenths of the
+        most that they allow.
+    $kernel $gamma $degree $coef0 $solver $multiclass $probability $random_state
+
+    Attributes
+    ----------
+    $classes_ $class_weight_ $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> from hpsvm import NuSVC
+    >>> X, y = [[0, 0], [0, 1], [3, 3], [3, 4]], ["low", "low", "high", "high"]
+    >>> NuSVC(nu=0.5).fit(X, y).predict([[1, 0], [4, 3]]).tolist()
+    ['low', 'high']
     """
 
     _family = FAMILIES["nusvc"]
@@ -120,8 +177,32 @@ class NuSVC(Classifier):
         return values
 
 
+@shared_entries
 class NuSVR(Regressor):
-    """As `SVR`, with `nu` for epsilon: at most that share of the rows lie outside the tube."""
+    """ν-support vector regression: as `SVR`, but it finds the tube's width itself.
+
+    It minimises ½‖w‖² + C·(nu·rows·epsilon + Σ max(0, |y − f(x)| − epsilon)), over epsilon too.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default 0.5
+        At most this share of the rows lie outside the tube, and at least this share are
+        support vectors.
+    $C $kernel $gamma $degree $coef0 $solver
+
+    Attributes
+    ----------
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import NuSVR
+    >>> X = np.linspace(0, 6, 60)[:, None]
+    >>> model = NuSVR(nu=0.5, C=10).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[np.pi / 2]]).round(1).tolist()
+    [1.0]
+    """
 
     _family = FAMILIES["nusvr"]
 
@@ -142,8 +223,33 @@ class NuSVR(Regressor):
         self.nu, self.tol, self.max_iter, self.cache_size = nu, tol, max_iter, cache_size
 
 
+@shared_entries
 class OneClassSVM(OutlierMixin, Machines):
-    """A boundary that leaves at most the share `nu` of the rows outside, where it predicts −1."""
+    """A boundary around unlabelled rows, for finding outliers.
+
+    f(x) = w·φ(x) + b minimises ½‖w‖² + nu·rows·b + Σ max(0, −f(x)), and is positive inside.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default 0.5
+        At most this share of the training rows lie outside the boundary, and at least this share
+        are support vectors.
+    $kernel $gamma $degree $coef0 $solver
+
+    Attributes
+    ----------
+    offset_ : array (1,)
+        `score_samples` less `decision_function`, which is −b.
+    $expansion_ $inputs_
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hpsvm import OneClassSVM
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> OneClassSVM(nu=0.1, gamma=0.1).fit(X).predict([[0, 0], [6, 6]]).tolist()
+    [1, -1]
+    """
 
     _family = FAMILIES["one_class"]
 
@@ -164,18 +270,21 @@ class OneClassSVM(OutlierMixin, Machines):
 
     @starts_afresh
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit on X (rows, features), with optional weights (rows,). y is ignored."""
         X = self._training_data(X, "no_validation")
         self._fit(X, np.zeros(X.shape[0]), sample_weight)
         self.offset_ = -self.intercept_
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Positive inside the boundary."""
+        """(rows,) for X (rows, features): positive inside the boundary, negative outside."""
         X = self._inputs(X)
         return prediction.predict(self._fitted, X)
 
     def score_samples(self, X: Any) -> np.ndarray:
+        """(rows,) for X (rows, features): the output without its bias. Outliers score low."""
         return np.asarray(self.decision_function(X) + self.offset_)
 
     def predict(self, X: Any) -> np.ndarray:
+        """(rows,) for X (rows, features): 1 inside the boundary, and −1 for an outlier."""
         return np.where(self.decision_function(X) > 0, 1, -1)

@@ -26,6 +26,7 @@ from hpsvm.engine.trials import STATUSES, Trials, params_of
 from hpsvm.errors import InputError
 from hpsvm.estimators.base import Machines
 from hpsvm.estimators.bayesian import Bayesian
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.sklearn_private import check_parameters
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.job.job import SearchKeys, validated
@@ -74,17 +75,80 @@ def _checked_index(index: Any, trials: int) -> int:
     return int(index)
 
 
+@shared_entries
 class TuneCV(MetaEstimatorMixin, BaseEstimator):
-    """Tune one of hpsvm's classifiers or regressors, in the manner of GridSearchCV.
+    """Tune one of hpsvm's estimators by cross-validation, in the manner of GridSearchCV.
 
-    Without `param_grid`, C and gamma are searched by "auto". With one, its parameters are
-    searched by "grid", and the others keep the estimator's values; any other search also
-    tunes C and gamma. `search`, `refine`, `log2c`,
-    `log2g`, `budget`, `refine_budget`, `chains` and `starts` are as in a job file.
+    The trials share their distances and start from each other's solutions, so it gives the scores
+    of separate fits in a fraction of their time. It scales nothing and writes no file.
 
-    `cv` is what GridSearchCV takes, or one of "5x3", "group:5", "holdout:0.2" and "loo".
-    `scoring` names a metric. As in scikit-learn, higher scores are better, so errors are negated.
-    The work runs on `n_jobs` threads (−1: all cores), or on the cluster of a Dask `client`.
+    Parameters
+    ----------
+    estimator : estimator
+        One of hpsvm's classifiers or regressors other than the Bayesian ones, or a `Forecaster`.
+    param_grid : dict or list of dicts, optional
+        Values of C, gamma, kernel, degree, coef0, epsilon, nu, delta or lag: lists, or ranges such
+        as "log2:-5,15,2". Other parameters keep the estimator's values, except that C (NuSVC's nu)
+        and gamma are always tuned without a `param_grid`, and by any search but "grid".
+    search : {"auto", "grid", "csa", "ds", "simplex"}, optional
+        By default "grid" with a `param_grid`, and otherwise "auto", which picks its own points.
+        "csa" is coupled simulated annealing, and "ds" a directional search.
+    refine : {"none", "simplex", "grid"}, default "none"
+        A second search around the best point.
+    log2c, log2g : (begin, end, step), optional
+        The base-2 exponents of C and of gamma, as in LIBSVM's grid.py.
+    budget, refine_budget : int, optional
+        The most trials of the search, and of the refinement.
+    chains : int, default 5
+        The number of chains in "csa".
+    starts : int, optional
+        The number of starting points in "ds" (by default 5) and "simplex" (1).
+    cv : int, splitter, iterable or str, default 5
+        What GridSearchCV takes, with the same folds; or "5x3" (repeated), "group:5", "time:5",
+        "holdout:0.2" or "loo". Leave-one-out pools its predictions into one score.
+    scoring : str, optional
+        For classes "accuracy" (the default), "balanced_accuracy", "f1", "f1_macro", "roc_auc" or
+        "kappa". For values "neg_mean_squared_error" (the default), "neg_mean_absolute_error"
+        (`RobustLSSVR`'s default), "neg_median_absolute_error" or "neg_max_error". For `LSSVC` and
+        `LSSVR` also "evidence". scikit-learn's names mean what they do there: "f1" is the F1 of
+        the label 1, with two classes. A job's names, such as "mse", are negated too.
+    refit : bool, str or callable, default True
+        Whether to fit the best trial on all rows; as in GridSearchCV, a name counts as True.
+        A callable gets `cv_results_`, and returns the `best_index_` to refit.
+    n_jobs : int, optional
+        The number of threads: by default one, and -1 for all cores. It changes no result.
+    client : distributed.Client, optional
+        Work on this Dask cluster instead. Its workers must have hpsvm installed.
+    random_state : int or None, default 0
+        The seed of the search, and of the folds if `cv` is text.
+
+    Attributes
+    ----------
+    cv_results_ : dict of columns
+        A row for each trial: `params`, `param_NAME`, `splitK_test_score`, `mean_test_score`,
+        `std_test_score`, `rank_test_score`, `mean_fit_time` and `status`. The mean is NaN for a
+        trial that failed, or that the search cut short.
+    best_index_ : int
+        The chosen trial's row. Ties go to the lower held-out loss, and then to the smoother model.
+    best_params_ : dict
+        Its tuned parameters.
+    best_score_ : float
+        Its mean score; higher is better. Absent if `refit` is a callable.
+    best_estimator_ : estimator
+        Its fit on all rows, with any probabilities calibrated on the search's folds. Absent with
+        refit=False.
+    n_splits_ : int
+        The number of folds; 1 for leave-one-out.
+    $classes_ $inputs_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from hpsvm import SVC, TuneCV
+    >>> X, y = load_iris(return_X_y=True)
+    >>> search = TuneCV(SVC(), {"C": [0.01, 3, 1000], "gamma": [0.1]}).fit(X, y)
+    >>> search.best_params_, search.best_score_ > 0.95
+    ({'C': 3.0, 'gamma': 0.1}, True)
     """
 
     def __init__(
@@ -133,7 +197,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         return {self.estimator._family.parameters[0], "gamma"} if by_itself else set()
 
     def _keys(self, estimator: Machines) -> list[SearchKeys]:
-        """One set of keys per grid."""
+        """The arguments as checked job keys, once for each grid in `param_grid`."""
         grids = self.param_grid or {}
         shared = ("refine", "log2c", "log2g", "budget", "refine_budget", "chains", "starts")
         seed = np.random.randint(2**31) if self.random_state is None else self.random_state
@@ -201,6 +265,10 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
     @starts_afresh
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Search, and refit, on X (rows, features) and y (rows,).
+
+        `groups` (rows,) are for grouped folds. A `Forecaster` takes its series as X, and no y.
+        """
         if isinstance(self.estimator, Bayesian):
             raise InputError("a Bayesian estimator tunes itself")
         if not isinstance(self.estimator, Machines) or not self.estimator._family.metrics:
@@ -246,7 +314,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     def _refitted(
         self, estimator: Machines, search: Coordinator, X: Matrix, y: np.ndarray
     ) -> Machines:
-        """As its own `fit` would, but calibrated on the search's folds, which respect groups."""
+        """The same machines as the estimator's `fit` gives, calibrated on the search's folds."""
         calibrate = getattr(estimator, "probability", False)
         held_out = search.held_out(search.trials.points[self.best_index_]) if calibrate else None
         search.release()
@@ -304,26 +372,34 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
     @property
     def classes_(self) -> Any:
+        """The labels (classes,) of the refitted classifier."""
         return self._best().classes_
 
     @available_if(lambda self: hasattr(self.estimator, "forecast"))
     def forecast(self, steps: int, history: Any = None) -> Any:
+        """The best `Forecaster`'s next values, (steps,) or (steps, series)."""
         return self._best().forecast(steps, history)
 
     @available_if(lambda self: not hasattr(self.estimator, "forecast"))
     def predict(self, X: Any) -> Any:
+        """The best estimator's labels or values (rows,) for X (rows, features)."""
         return self._best().predict(X)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> Any:
+        """The best estimator's outputs: (rows,) for two classes, else (rows, classes or pairs)."""
         return self._best().decision_function(X)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Any:
+        """The best estimator's probabilities (rows, classes), in the order of `classes_`."""
         return self._best().predict_proba(X)
 
     def score(self, X: Any, y: Any) -> float:
-        """By `scoring` if it was given; otherwise the estimator's own accuracy or R²."""
+        """The best estimator's score on X (rows, features) and y (rows,); higher is better.
+
+        It is by `scoring` if that was given, and otherwise the estimator's own accuracy or R².
+        """
         if as_word(self.scoring) in (None, "", "evidence"):
             return float(self._best().score(X, y))
         name = self._keys(self._best())[0].chosen_metric

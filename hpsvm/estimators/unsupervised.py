@@ -24,6 +24,7 @@ from hpsvm.estimators.constraints import (
     DEFINITE_KERNELS,
     POSITIVE,
 )
+from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.sklearn_private import Constraints, StrOptions, check_parameters
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.kernels import KERNELS
@@ -48,10 +49,42 @@ def _new_rows(estimator: Any, X: Any) -> list[np.ndarray]:
     return [X[rows] for rows in gen_batches(len(X), _ROWS_AT_A_TIME)]
 
 
+@shared_entries
 class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """scikit-learn's kernel PCA on our kernels, with pre-images by iteration and not by a fit.
+    """Principal components in a kernel's feature space, with pre-images for denoising.
 
-    `eigenvalues_` are those of the centred kernel matrix, not divided by the number of rows.
+    The components are the leading eigenvectors of the centred kernel matrix, as in scikit-learn.
+    The way back to the inputs is a fixed-point iteration, where scikit-learn fits a regression.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        How many components to keep. By default, all whose eigenvalue is not zero.
+    $definite_kernel
+    gamma : float or "scale", default "scale"
+        The kernel's coefficient. "scale" is 1/(features·X.var()).
+    $degree $coef0
+
+    Attributes
+    ----------
+    eigenvalues_ : array (components,)
+        Those of the centred kernel matrix, descending, and not divided by the number of rows.
+    eigenvectors_ : array (rows, components)
+        Their eigenvectors.
+    X_fit_ : array (rows, features)
+        The training rows.
+    gamma_ : float
+        The gamma that was used.
+    $inputs_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from hpsvm import KernelPCA
+    >>> X, _ = make_circles(100, noise=0.05, random_state=0)
+    >>> pca = KernelPCA(4, gamma=2).fit(X)
+    >>> pca.transform(X).shape, pca.denoise(X).shape
+    ((100, 4), (100, 2))
     """
 
     _constraints: ClassVar[Constraints] = {
@@ -75,17 +108,18 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @starts_afresh
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components of X (rows, features). y is ignored."""
         self.X_fit_ = X = _training_rows(self, X)
         self.gamma_ = 1 / (X.shape[1] * X.var() or 1) if self.gamma == "scale" else self.gamma
         self._kernel = KERNELS[self.kernel](float(self.gamma_), int(self.degree), float(self.coef0))
         inner = decomposition.KernelPCA(self.n_components, kernel="precomputed", random_state=0)
         self._inner = inner.set_output(transform="default").fit(self._gram(X))
         self.eigenvalues_, self.eigenvectors_ = inner.eigenvalues_, inner.eigenvectors_
-        self._n_features_out = len(self.eigenvalues_)  # The mixin's documented hook.
+        self._n_features_out = len(self.eigenvalues_)  # For get_feature_names_out.
         return self
 
     def _gram(self, X: np.ndarray) -> np.ndarray:
-        """Against the training rows. A linear kernel keeps its digits about their mean."""
+        """Kernel values against the training rows, centred if linear so as to lose no digits."""
         origin = self.X_fit_.mean(axis=0) * self._kernel.linear
         return self._kernel.gram(X - origin, self.X_fit_ - origin)
 
@@ -93,6 +127,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return np.asarray(self._inner.transform(self._gram(X)))
 
     def transform(self, X: Any) -> np.ndarray:
+        """The scores (rows, components) of X (rows, features)."""
         return np.vstack([self._scores(rows) for rows in _new_rows(self, X)])
 
     def _pre_images(self, scores: np.ndarray, starts: np.ndarray | None) -> np.ndarray:
@@ -125,7 +160,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return np.asarray(z)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Pre-images of scores."""
+        """Pre-images (rows, features) of scores X (rows, components), for rbf or linear kernels."""
         check_is_fitted(self, "X_fit_")
         scores = check_array(X, dtype=np.float64)
         if scores.shape[1] != (components := len(self.eigenvalues_)):
@@ -134,15 +169,53 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return np.vstack([self._pre_images(scores[rows], None) for rows in batches])
 
     def denoise(self, X: Any) -> np.ndarray:
-        """Pre-images of the rows' projections, found from the rows themselves."""
+        """X (rows, features) with only what the components explain, in the same shape.
+
+        It is `inverse_transform(transform(X))`, with each iteration starting at the row itself.
+        """
         return np.vstack([self._pre_images(self._scores(X), X) for X in _new_rows(self, X)])
 
 
+@shared_entries
 class SpectralClustering(ClusterMixin, BaseEstimator):
-    """k-means on the leading eigenvectors of the random walk D⁻¹K, for the RBF kernel K.
+    """Spectral clustering that can also label new rows.
 
-    A new row takes one step of that walk into the training rows, which gives it coordinates too.
-    gamma="neighbours" is one over the median squared distance to a row's seventh neighbour.
+    It runs k-means on the leading eigenvectors of the random walk D⁻¹K, where K is the RBF kernel
+    matrix and D holds its row sums. A new row gets coordinates from one step of that walk into
+    the training rows (the Nyström extension).
+
+    Parameters
+    ----------
+    n_clusters : int, default 2
+        The number of clusters, and of eigenvectors.
+    gamma : float or "neighbours", default "neighbours"
+        The coefficient in exp(−gamma·‖x − z‖²). "neighbours" is one over the median squared
+        distance from a row to its seventh neighbour.
+    random_state : int, RandomState or None, default 0
+        The seed of k-means.
+
+    Attributes
+    ----------
+    labels_ : array (rows,)
+        The cluster of each training row.
+    embedding_ : array (rows, n_clusters)
+        The leading eigenvectors.
+    eigenvalues_ : array (n_clusters,)
+        Their eigenvalues, descending from 1.
+    X_fit_ : array (rows, features)
+        The training rows.
+    gamma_ : float
+        The gamma that was used.
+    $inputs_
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from hpsvm import SpectralClustering
+    >>> X, _ = make_circles(200, factor=0.3, noise=0.03, random_state=0)
+    >>> inner, outer = SpectralClustering(2).fit(X).predict([[0.3, 0], [1, 0]])
+    >>> bool(inner != outer)
+    True
     """
 
     _constraints: ClassVar[Constraints] = {
@@ -158,6 +231,7 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
 
     @starts_afresh
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster X (rows, features). y is ignored."""
         self.X_fit_ = X = _training_rows(self, X)
         if self.n_clusters > len(X):
             raise InputError(f"n_clusters is {self.n_clusters}, but n_samples is only {len(X)}")
@@ -175,15 +249,15 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         values, vectors = linalg.eigh(K / roots / roots[:, None], subset_by_index=leading)
         self.eigenvalues_, self.embedding_ = values[::-1], (vectors / roots[:, None])[:, ::-1]
         means = cluster.KMeans(self.n_clusters, n_init=10, random_state=self.random_state)
-        self._means = means.fit(self._walked(X))
+        self._means = means.fit(self._embedded(X))
         self.labels_ = self._means.labels_
         return self
 
     def _distances(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
         return np.asarray(euclidean_distances(X - Z.mean(axis=0), Z - Z.mean(axis=0), squared=True))
 
-    def _walked(self, X: np.ndarray) -> np.ndarray:
-        """Coordinates of unit length. For a training row, they are its embedding's direction."""
+    def _embedded(self, X: np.ndarray) -> np.ndarray:
+        """The rows' places in the embedding, by one step of the walk, scaled to unit length."""
         steps = softmax(-self.gamma_ * self._distances(X, self.X_fit_), axis=1)
         places = steps @ self.embedding_ / np.maximum(self.eigenvalues_, 1e-8)
         return np.asarray(
@@ -191,4 +265,5 @@ class SpectralClustering(ClusterMixin, BaseEstimator):
         )
 
     def predict(self, X: Any) -> np.ndarray:
-        return np.concatenate([self._means.predict(self._walked(X)) for X in _new_rows(self, X)])
+        """The cluster (rows,) of each row of X (rows, features)."""
+        return np.concatenate([self._means.predict(self._embedded(X)) for X in _new_rows(self, X)])

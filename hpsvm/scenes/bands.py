@@ -45,7 +45,7 @@ def choose_bands(
 
 
 def match_bands(scene: Raster, trained: Sequence[str], notice: Notice) -> list[int]:
-    """Where each training band is in `scene`: by name if both have it, else by position."""
+    """Where each training band is in `scene`: by name where unique, else by position."""
     if len(scene.names) != len(trained):
         raise InputError(
             f"{scene.source} has {len(scene.names)} bands, "

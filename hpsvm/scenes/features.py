@@ -34,7 +34,7 @@ def with_components(scene: Raster, recipe: Recipe, count: int) -> Recipe:
     origin, total, scatter = np.zeros(bands), np.zeros(bands), np.zeros((bands, bands))
     for _, _, X in _spectra(scene, recipe, scene.windows()):
         if not pixels and len(X):
-            origin = X[0].astype(float)  # Sums about a point in the data lose no digits.
+            origin = X[0].astype(float)  # Subtracting one pixel avoids cancellation in the sums.
         X = X - origin
         pixels, total, scatter = pixels + len(X), total + X.sum(axis=0), scatter + X.T @ X
     mean = total / max(pixels, 1)
@@ -76,7 +76,7 @@ def pixel_features(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The places (pixels, 2) and features of the `wanted` pixels that have data, row by row.
 
-    Features keep the scene's own type, which is often a quarter of a double.
+    Features keep the scene's own type, which often takes a quarter of a double's memory.
     """
     places = np.argwhere(wanted)
     if (size := len(places) * recipe.features) > MAX_CELLS:

@@ -17,7 +17,7 @@ def blocks(places: np.ndarray, size: int) -> np.ndarray:
 
 
 def patches(codes: np.ndarray) -> np.ndarray:
-    """Number the connected patches of one label: what polygons are to a label raster."""
+    """Number each connected patch of equal labels. In a label raster, they stand for polygons."""
     numbers, count = np.zeros(codes.shape, np.int64), 0
     for code, box in enumerate(ndimage.find_objects(codes), 1):
         if box:
@@ -30,7 +30,8 @@ def patches(codes: np.ndarray) -> np.ndarray:
 def draw_groups(y: np.ndarray, groups: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
     """A random mask of whole groups that gives each class about its quota.
 
-    The rarest class chooses first. Each takes at least one group, and leaves one if it can.
+    Rarer classes draw first. Each gets at least one group, and if it has several, it stops before
+    drawing its last.
     """
     groups = np.unique(groups, return_inverse=True)[1]
     counts = np.zeros((groups.max() + 1, len(quotas)), np.int32)

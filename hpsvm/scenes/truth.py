@@ -15,7 +15,7 @@ from hpsvm.formats.rasters import Grid, Raster, open_labels
 @dataclass(frozen=True)
 class Truth:
     codes: np.ndarray  # (rows, columns): 0 if unlabelled, else 1 + the label's position.
-    labels: np.ndarray  # As text.
+    labels: np.ndarray  # The distinct labels, as text.
     polygons: np.ndarray | None = None  # (rows, columns): which polygon labelled each pixel.
     legend: dict[str, str] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
@@ -35,7 +35,7 @@ def _no_overlap(source: str, scene: Raster) -> InputError:
 
 
 def _aligned(image: np.ndarray, source: str, own: Grid, scene: Raster, notice: Notice) -> Any:
-    """An image of codes on the scene's grid."""
+    """An image of codes on the grid `own`, resampled to the scene's grid if that differs."""
     grid = scene.grid
     if own.transform is None or grid.transform is None:
         if own.shape != grid.shape:
@@ -140,6 +140,7 @@ def _from_polygons(path: Path, scene: Raster, label: str | None, notice: Notice)
     labels, codes = np.unique(["", *texts], return_inverse=True)
     order = sorted((k for k, text in enumerate(texts) if text), key=texts.__getitem__)
     burn = _burner(polygons, scene)
+    # Polygons are sorted by label, so the two orders differ just where different labels overlap.
     numbers, reverse = burn(order), burn(order[::-1])
     if unused := len(texts) - len(set(np.unique([numbers, reverse])) - {0}):
         notice(f"{unused} of the {len(texts)} polygons in {path} have no label or no pixel")

@@ -57,6 +57,7 @@ def roc_area(positives: np.ndarray, negatives: np.ndarray) -> tuple[float, float
     """
 
     def beaten(scores: np.ndarray, rivals: np.ndarray) -> tuple[float, float]:
+        """The chances that a random score exceeds one random rival, and two."""
         rivals = np.sort(rivals)
         below = np.searchsorted(rivals, scores, "left") / len(rivals)
         tied = np.searchsorted(rivals, scores, "right") / len(rivals) - below
@@ -71,10 +72,12 @@ def roc_area(positives: np.ndarray, negatives: np.ndarray) -> tuple[float, float
 
 @dataclass(frozen=True)
 class Metric:
-    """`reads` names the function's argument: confusion "counts" or "errors" (models, rows).
+    """A score, and what it is computed from.
 
-    The ROC area reads "margins", whose meaning depends on the multiclass scheme. The
-    evidence reads the "fit" on all rows, and an LS-SVM computes it itself.
+    `function` gives one score per model. `reads` names its argument: confusion "counts" (models,
+    true class, predicted class) or "errors" (models, rows). Two metrics have no such function.
+    The ROC area reads the held-out "margins", and `scoring` computes it. The evidence reads the
+    "fit" on all rows, and the LS-SVM family computes it.
     """
 
     reads: str

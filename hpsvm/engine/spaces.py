@@ -118,7 +118,15 @@ def plan_search(
     held_out = min(held_out * len(problem.roles), len(problem.y)) if metric.for_classes else 0
     staged = family.staged
     constant = metric.sign * constant_score(problem, family.scored_targets(problem))
-    options = Options(keys.chains, keys.starts, len(problem.roles), staged, held_out, constant)
+    options = Options(
+        keys.chains,
+        keys.starts,
+        len(problem.roles),
+        staged,
+        held_out,
+        constant,
+        len(problem.y) * (metric.reads == "errors"),
+    )
     return Strategy(
         spaces, keys.search, keys.refine, options, keys.seed, keys.budget, keys.refine_budget
     )

@@ -27,6 +27,7 @@ from hpsvm.estimators.constraints import CONSTRAINTS
 from hpsvm.estimators.sklearn_private import Constraints, check_parameters
 from hpsvm.estimators.state import starts_afresh
 from hpsvm.families import Family
+from hpsvm.faults import causes
 from hpsvm.fitted import Model
 from hpsvm.kernels import KERNELS
 from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
@@ -200,7 +201,7 @@ class Machines(BaseEstimator):
             warnings.warn(message, stacklevel=5)
         if not model.converged:
             warnings.warn(
-                "The solver did not converge. Scale the data, lower C, or raise nu or max_iter.",
+                f"The fit did not converge: {causes(model.faults)}.",
                 ConvergenceWarning,
                 stacklevel=5,
             )

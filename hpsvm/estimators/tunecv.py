@@ -277,7 +277,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                 f"not {type(self.estimator)}; "
                 "in a Pipeline, make TuneCV the last step"
             )
-        check_parameters(self, {"refit": ["boolean", str, callable]})
+        check_parameters(self, {"refit": ["boolean", Integral, None, str, callable]})
         estimator = clone(self.estimator)
         check_parameters(estimator, estimator._constraints)
         keys = self._keys(estimator)

@@ -20,6 +20,7 @@ Requests = Iterator[tuple[Cell, int]]  # Cells, and on how many folds.
 _SCOUT_SHARE = 0.4
 _DROP_BEYOND = 1.0  # Standard errors behind the leader, beyond which a scouted point is dropped.
 _CLEARLY = 2.5  # Standard errors behind it, beyond which no narrower kernel is tried.
+_LARGE_C, _RIDGE_STEPS = 4, 2  # Factors of two above the first guess; and lines from the leader.
 _FEW_ROWS = 500  # With fewer, scores are bumpy and trials cheap, so the search looks further.
 
 
@@ -33,7 +34,7 @@ class _Survey:
         self.first = min(round((path.start - path.low) / path.step), path.size - 1) if path else 0
         self.lines: dict[Line, dict[int, Outcome]] = {}
 
-        bumpy = 0 < options.held_out < _FEW_ROWS
+        bumpy = 0 < (options.held_out or options.regression_rows) < _FEW_ROWS
         self.scout = options.folds
         if options.staged and options.folds > 2 and not bumpy:
             self.scout = ceil(_SCOUT_SHARE * options.folds)
@@ -145,6 +146,23 @@ class _Survey:
                 narrower = (*line[:k], line[k] + 1, *line[k + 1 :])
                 yield from self.window(narrower, self.first - 2, self.first + 1)
 
+    def ridge(self, lead: Line, leader: Outcome) -> Requests:
+        """For a regression whose best C is large, try wider kernels with a far larger one.
+
+        A wide kernel is nearly a polynomial whose quadratic part is weighted by C·gamma². On smooth
+        targets the score therefore has a ridge along which that product stays, and a plateau beside
+        it, where only the linear part is fitted and the steps of `advance` would end.
+        """
+        place = next(p for p, outcome in self.lines[lead].items() if outcome is leader)
+        if not self.options.regression_rows or place < self.first + _LARGE_C * self.octave:
+            return
+        for k, axis in ((k, axis) for k, axis in enumerate(self.others) if axis.name == "gamma"):
+            for steps in range(1, min(lead[k], _RIDGE_STEPS) + 1):
+                line = (*lead[:k], lead[k] - steps, *lead[k + 1 :])
+                crest = place + round(2 * steps * axis.step * self.octave)
+                self.raised[line] = max(self.raised.get(line, 0), crest + 1)
+                yield from self.window(line, crest - 1, crest + 1)
+
     def next_round(self) -> Requests:
         lead, leader = self.leader()
         if leader.rank[0] == np.inf:  # Nothing worked. Try lower, and then finish what there is.
@@ -158,7 +176,7 @@ class _Survey:
         requests: list[tuple[Cell, int]] = []
         for line in self.lines:
             requests += [*self.advance(line, leader), *self.spread(line, lead, leader)]
-        yield from requests or self.narrow(lead, leader)
+        yield from requests or [*self.narrow(lead, leader), *self.ridge(lead, leader)]
 
 
 def auto(probe: Probe, options: Options, rng: np.random.Generator) -> Search:

@@ -50,7 +50,7 @@ def _factorise(K: np.ndarray, rows: np.ndarray, U: np.ndarray) -> bool:
             values, own = K[rows[a + 1]], ridge - edge[a]
             for b in range(np.uint64(a), np.uint64(f)):
                 U[a, b] = values[rows[b + np.uint64(1)]] + own - edge[b]
-            sizes = abs(values[rows[a + 1]]) + abs(K[rows[0], rows[0]])
+            sizes = abs(values[rows[a + 1]]) + abs(values[rows[0]]) + abs(K[rows[0], rows[0]])
             U[a, a] += share * sizes if double else ridge
         words[0], words[1], words[2] = _LOWER, f, 0
         _cholesky(words.ctypes, words[1:].ctypes, U.ctypes, words[1:].ctypes, words[2:].ctypes)

@@ -24,6 +24,7 @@ class Path(NamedTuple):
     largest_norm: float  # Beyond this |alpha|₂, single precision may show in the outputs.
     direct: int = FEW  # The most multipliers in a direct solve.
     first_try: bool = False  # Whether `max_iter` is cut short, since double precision may follow.
+    spread: float = 1.0  # Of the targets. `largest_norm` is for outputs that vary as much.
 
 
 class Solutions(NamedTuple):
@@ -37,6 +38,7 @@ class Solutions(NamedTuple):
     epsilon: np.ndarray  # (Cs,) as given, or as a ν form found it.
     residual: np.ndarray  # (Cs, rows): y − Ka
     norm: np.ndarray  # (Cs,) |alpha|₂; infinite for a C that was left to double precision.
+    swing: np.ndarray  # (Cs,) the standard deviation of the outputs.
     faults: np.ndarray  # (Cs,) bits of `Fault`, besides running out of steps.
 
 
@@ -52,6 +54,7 @@ def new_solutions(Cs: int, rows: int) -> Solutions:
         np.zeros(Cs),
         np.zeros(Cs),
         np.empty((Cs, rows)),
+        np.full(Cs, np.inf),
         np.full(Cs, np.inf),
         np.zeros(Cs, np.int64),
     )
@@ -91,19 +94,24 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
     alpha, residual, support, norm, energy = found.alpha[c], found.residual[c], 0, 0.0, 0.0
+    first, total, squares = y[0] - state[RESIDUAL, 0], 0.0, 0.0
     for t in range(len(alpha)):
+        output = y[t] - state[RESIDUAL, t] - first
+        total, squares = total + output, squares + output**2
         alpha[t], residual[t] = state[ALPHA, t], state[RESIDUAL, t]
         support += alpha[t] != 0
         norm += alpha[t] ** 2
         energy += alpha[t] * (y[t] - state[RESIDUAL, t])
     found.support[c], found.energy[c], found.epsilon[c] = support, energy, path.epsilon
     found.norm[c] = np.sqrt(norm)
+    found.swing[c] = np.sqrt(max(squares / len(y) - (total / len(y)) ** 2, 0.0))
 
 
 @compiled
 def in_doubt(path: Path, found: Solutions, c: int) -> bool:
     """Whether the c-th solution needs double precision."""
-    return not found.norm[c] <= path.largest_norm or (path.first_try and not found.converged[c])
+    largest = path.largest_norm * min(found.swing[c] / path.spread + 1e-16, 1.0)
+    return not found.norm[c] <= largest or (path.first_try and not found.converged[c])
 
 
 @compiled

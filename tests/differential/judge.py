@@ -175,7 +175,7 @@ def _fitted(cell, model, X):
 
 
 def _slack(cell, score):
-    """What one or two held-out rows at a boundary can change, or a share of a regression's error."""
+    """What two held-out rows at a boundary can change, or a share of a regression's error."""
     if cell.metric in ("accuracy", "inliers"):
         return 2.01 / len(cell.y)
     if cell.metric == "roc_auc":

@@ -145,7 +145,7 @@ def test_choosing_a_trial_without_a_score_brings_a_warning():
 @pytest.mark.parametrize(
     "refit",
     [
-        *(True, False, np.True_, "accuracy", "", None, 0, 1, 2.5, ["accuracy"]),
+        *(True, False, np.True_, "accuracy", "", 2.5, ["accuracy"]),
         *(lambda results, index=index: index for index in (2, 3, -1, 1.0, "1", None)),
     ],
 )
@@ -211,3 +211,9 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(ConvergenceWarning) as caught:
         SVC(max_iter=1).fit(*rare_class())
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("refit", [None, 0, 1])
+def test_refit_also_takes_what_version_0_1_took(refit):
+    search = TuneCV(LSSVC(), GRID, cv=2, refit=refit).fit(*rare_class())
+    assert hasattr(search, "best_estimator_") == bool(refit)

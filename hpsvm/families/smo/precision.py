@@ -29,7 +29,7 @@ def path_of(problem: Problem, task: Task, form: Form, regression: bool) -> Path:
     if at_risk and widest <= precise_capacity(problem):
         steps = min(steps, 20_000 + 200 * widest)
     limits = float(spec.tol), steps, regression, largest_norm, direct_limit(problem)
-    return Path(Cs, task.setting["epsilon"], *limits, steps < spec.max_iter)
+    return Path(Cs, task.setting["epsilon"], *limits, steps < spec.max_iter, float(spread))
 
 
 def exact_values(

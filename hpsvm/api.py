@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from hpsvm.fitted import Model, Predictor
 from hpsvm.formats.in_memory import rows_like
 from hpsvm.formats.predictions import typed_labels
 from hpsvm.job.file import load_job
+from hpsvm.job.keys import PATH_KEYS
 from hpsvm.matrix import Matrix
 from hpsvm.models import prediction
 from hpsvm.models.forecasts import forecast
@@ -83,14 +84,17 @@ class Result:
             raise InputError(
                 f"{needs_classes} applies to classes, but this model predicts a quantity"
             )
-        X = rows_like(rows, predictor.schema, _warn)
+        notices: list[str] = []
+        X = rows_like(rows, predictor.schema, notices.append)
+        for message in notices:
+            warnings.warn(message, stacklevel=3)
         return prediction.ready(predictor.model, predictor.scaling, X)
 
     def predict(self, rows: Any) -> np.ndarray:
         """Each row's label or value, as `hpsvm predict` gives it.
 
-        `rows` are unscaled: an array (rows, features), a sparse matrix, or a data frame, whose
-        columns are matched by name. Text and missing values are encoded as in training.
+        `rows` are unscaled: an array (rows, features), a sparse matrix, or a data frame or dict,
+        whose columns are matched by name. Text and missing values are encoded as in training.
         """
         found = prediction.predict(*self._ready(rows))
         return found if self.classes is None else self.classes[found]
@@ -111,14 +115,39 @@ class Result:
 
     def forecast(self, steps: int) -> np.ndarray:
         """What follows the training series: (steps,), or (steps, series) if there are several."""
-        if (predictor := self._fitted()).model.history is None or steps < 1:
-            raise InputError('forecast needs a job with model="forecast", and at least one step')
+        if (predictor := self._fitted()).model.history is None:
+            raise InputError('forecast needs a job with model="forecast"')
+        if not isinstance(steps, int | np.integer) or steps < 1:
+            raise InputError(f"steps must be a whole number of at least 1, not {steps!r}")
         values = predictor.scaling.undo(forecast(predictor.model, steps))
         return values[:, 0] if values.shape[1] == 1 else values
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=2)
+def _path(key: str, value: Any) -> Path:
+    if not isinstance(value, str | PathLike):
+        cure = "; TuneCV tunes on data in memory" if hasattr(value, "shape") else ""
+        raise InputError(f"{key} must name a file, but is of the type {type(value).__name__}{cure}")
+    return Path(value).expanduser()
+
+
+def _plain(value: Any) -> Any:
+    """With NumPy's numbers and arrays as Python's, which is how a job file gives them."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(each) for each in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _job_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    given = {
+        name: _path(name, value) if name in PATH_KEYS else _plain(value)
+        for name, value in keys.items()
+        if value is not None
+    }
+    if not isinstance(given.get("params", {}), dict):
+        raise InputError('params must be a dict, as in params={"C": [1, 10]}')
+    return given
 
 
 class _Logger:
@@ -153,6 +182,9 @@ def run(
     the finished work, and the same call carries on from it. Notices and warnings go to the
     logger "hpsvm".
 
+    `backend="dask"` starts processes that import the calling script, so there the call belongs
+    under `if __name__ == "__main__":`.
+
     Parameters
     ----------
     job : str or path, optional
@@ -182,8 +214,9 @@ def run(
     >>> len(result.trials["score"])
     20
     """
-    given = {name: value for name, value in keys.items() if value is not None}
-    loaded = load_job(Path(job).expanduser() if job else None, given)
+    loaded = load_job(None if job is None else _path("job", job), _job_keys(keys))
+    if client is not None and not hasattr(client, "register_plugin"):
+        raise InputError("client must be a distributed.Client; give an address as scheduler=")
     if client is None and loaded.backend == "mpi":
         raise InputError("MPI needs the command, as in: mpiexec -n 4 python -m hpsvm.tune JOB.toml")
     summary = run_job(loaded, Host(client=client, may_fork=False), _Logger(), overwrite)

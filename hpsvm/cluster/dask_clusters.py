@@ -6,6 +6,7 @@ to every user. So every cluster that starts here requires TLS, with credentials 
 
 import json
 import logging
+import os
 import socket
 import time
 from collections.abc import Callable
@@ -70,8 +71,19 @@ def reachable_host(interface: str | None) -> str:
         raise InputError(f"interface: {error}") from None
 
 
+def _restore_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
 def _cluster(stack: ExitStack, host: str, workers: int, dashboard: int | None) -> LocalCluster:
     configure(stack, dashboard)
+    # Dask passes these to its workers by setting them in this process, which may be a user's.
+    variables = dask.config.get("distributed.nanny.pre-spawn-environ")
+    for name in (*variables, "PYTHONHASHSEED", "__DASK_PARENT_PID"):
+        stack.callback(_restore_variable, name, os.environ.get(name))
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

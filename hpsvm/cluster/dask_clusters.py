@@ -26,18 +26,19 @@ _CONNECT_SECONDS = 10
 
 
 def silence(stack: ExitStack, *loggers: str) -> None:
-    """Until the stack is closed, since the process may be a user's."""
+    """Silence these loggers. Closing `stack` restores them, since the process may be a user's."""
     for logger in map(logging.getLogger, loggers):
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
 
 
 def configure(stack: ExitStack, dashboard: int | None = None) -> None:
-    """Dask's settings for a cluster of ours, until the stack is closed."""
+    """Apply Dask's settings for a cluster that hpsvm starts, until `stack` is closed."""
     silence(stack, "distributed", "tornado")
     settings: dict[str, Any] = {
         "logging": {"distributed": "critical"},
-        "distributed.scheduler.allowed-failures": 2 * ATTEMPTS,  # Expiring jobs count too.
+        # A worker whose Slurm job reaches its time limit also counts as a failure of its task.
+        "distributed.scheduler.allowed-failures": 2 * ATTEMPTS,
         "distributed.scheduler.worker-ttl": "30 minutes",  # LAPACK may hold the GIL for long.
         "distributed.worker.profile.enabled": False,
         "distributed.worker.http.routes": [],
@@ -113,7 +114,7 @@ def start_local(workers: int, dashboard: int | None = None) -> DaskExecutor:
 def _kill(nanny: Any) -> None:
     from distributed.core import Status
 
-    nanny.status = Status.closing_gracefully  # Or it would start a new worker.
+    nanny.status = Status.closing_gracefully  # Otherwise the nanny would restart the worker.
     if nanny.process and nanny.process.process:
         nanny.loop.add_callback(nanny.process.process.kill)
 
@@ -121,7 +122,7 @@ def _kill(nanny: Any) -> None:
 def start_step(
     folder: Path, workers: int, interface: str | None, dashboard: int | None
 ) -> DaskExecutor:
-    """The scheduler for the other tasks of this srun, which are in `dask_worker.work`."""
+    """Start a scheduler, and wait for this srun's other tasks to join by `dask_worker.work`."""
 
     def watch(alive: int) -> None:
         if not alive:
@@ -133,7 +134,7 @@ def start_step(
             rendezvous.published(folder, cluster.scheduler_address, cluster.security)
         )
         client = client_of(cluster, stack, dashboard)
-        # As in MPI_Init, wait for everyone: a task that came late could not learn of the end.
+        # Wait for all workers: one that started after the job had ended would find no scheduler.
         deadline = time.monotonic() + rendezvous.PATIENCE
         while (joined := len(cluster.scheduler.workers)) < workers:
             if time.monotonic() > deadline:

@@ -14,8 +14,11 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.errors import RunError
 
 
-class _Share(WorkerPlugin):
-    """Unlike scattered data, a plugin reaches workers that join late or restart."""
+class _SharedArrays(WorkerPlugin):
+    """Installs arrays on every worker.
+
+    Unlike scattered data, a plugin also reaches workers that join late or restart.
+    """
 
     def __init__(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         self.name, self.key, self.arrays = f"hpsvm-{key}", key, arrays
@@ -30,7 +33,11 @@ class _Share(WorkerPlugin):
 
 
 class DaskExecutor(Executor):
-    """`owned` is closed with the executor, and `watch` is called with every new worker count."""
+    """Runs tasks through a Dask client.
+
+    `owned` holds what was started for it, and is closed with it. `check` calls `watch` with the
+    current number of workers; `watch` may raise to end the run.
+    """
 
     name = "dask"
 
@@ -61,11 +68,11 @@ class DaskExecutor(Executor):
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
         future: Future[Any] = Future()
         remote = self._running[future] = self.client.submit(_call, function, args, pure=False)
-        self.client.loop.add_callback(self._settle, remote, future)
+        self.client.loop.add_callback(self._forward_result, remote, future)
         return future
 
-    async def _settle(self, remote: Any, future: Future[Any]) -> None:
-        """Copy a Dask future's end to a standard one. This runs in the client's event loop."""
+    async def _forward_result(self, remote: Any, future: Future[Any]) -> None:
+        """Copy a Dask future's result or error to a standard one, in the client's event loop."""
         with suppress(InvalidStateError):  # It was aborted meanwhile.
             try:
                 future.set_result(await self.client.gather(remote, asynchronous=True))
@@ -79,9 +86,9 @@ class DaskExecutor(Executor):
 
     def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         self._keys.append(key)
-        # A worker that dies meanwhile has no need of it, and its successor will be told.
+        # A worker may die during the transfer. Its replacement gets the plugin from the scheduler.
         with suppress(OSError):
-            self.client.register_plugin(_Share(key, arrays))
+            self.client.register_plugin(_SharedArrays(key, arrays))
 
     def release(self, key: str) -> None:
         self._keys.remove(key)
@@ -90,7 +97,7 @@ class DaskExecutor(Executor):
                 self.client.unregister_worker_plugin(f"hpsvm-{key}")
 
     def abort(self) -> None:
-        # Dask cannot interrupt a running task: it finishes unheeded.
+        # Dask cannot interrupt a running task: it runs to its end, and its result is discarded.
         running, self._running = self._running.copy(), {}
         for future in running:
             future.cancel()

@@ -24,7 +24,7 @@ from hpsvm.cluster.dask_clusters import (
 from hpsvm.cluster.dask_executor import DaskExecutor
 from hpsvm.errors import InputError, RunError
 
-_FAILED_STARTS = 3  # Replacements for jobs that end without ever connecting.
+_FAILED_STARTS = 3  # Give up once this many jobs in a row have ended without connecting.
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class WorkerJobs:
 
 
 class _Cluster(SLURMCluster):
-    """This file overrides two private methods of dask-jobqueue, which a test checks for."""
+    """This and `WorkerJob` each override a private method of dask-jobqueue; a test checks both."""
 
     def _get_worker_security(self, security: Security) -> None:
-        """Keep it from copying the keys to files: our workers have the rendezvous."""
+        """Write no TLS keys to files: our workers read them from the rendezvous folder."""
 
 
 @dataclass
@@ -50,14 +50,14 @@ class _Supervisor:
     jobs: WorkerJobs
     folder: Path
     cluster: Any = None
-    refusal: InputError | None = None
+    submit_error: InputError | None = None
     connected: set[str] = field(default_factory=set)
     failed_starts: int = 0
     interval: float = 2.0
-    asked: float = 0.0
+    last_poll: float = 0.0
 
     def script(self, name: str) -> str:
-        """dask-jobqueue's own script quotes nothing."""
+        """A worker's batch script. dask-jobqueue's own would leave paths and options unquoted."""
         logs = str(self.jobs.logs).replace("%", "%%")
         fixed = {"job-name": "hpsvm-worker", "ntasks": 1, "cpus-per-task": self.jobs.cores}
         header = slurm.header({**fixed, "output": f"{logs}/worker-%j.log", **self.jobs.options})
@@ -76,21 +76,21 @@ class _Supervisor:
                 try:
                     return slurm.call("sbatch", "--parsable", script_filename)
                 except InputError as error:  # dask-jobqueue would only log it.
-                    supervisor.refusal = error
+                    supervisor.submit_error = error
                     raise
 
         return WorkerJob
 
     def watch(self, workers: int) -> None:
-        if self.refusal and not workers:
-            raise self.refusal
+        if self.submit_error and not workers:
+            raise self.submit_error
         present = {str(worker.name) for worker in list(self.cluster.scheduler.workers.values())}
         if not present <= self.connected:
             self.connected, self.failed_starts = self.connected | present, 0
         if len(present) >= self.jobs.count:
             self.interval = 2.0
-        elif time.monotonic() - self.asked > self.interval:
-            self.asked, self.interval = time.monotonic(), min(1.3 * self.interval, 60)
+        elif time.monotonic() - self.last_poll > self.interval:
+            self.last_poll, self.interval = time.monotonic(), min(1.3 * self.interval, 60)
             with suppress(RunError):  # The controller may be busy; ask again later.
                 self._replace(
                     slurm.call("squeue", "-h", "-o", "%i", "-u", str(os.getuid())).split()

@@ -1,4 +1,4 @@
-"""A Dask worker for a cluster of ours: a task of an srun, or a job from dask-jobqueue."""
+"""A Dask worker for a cluster that hpsvm starts: a task of an srun, or a job from dask-jobqueue."""
 
 import asyncio
 import os
@@ -22,7 +22,7 @@ from hpsvm.errors import RunError
 
 def dask_setup(worker: Any) -> None:
     """Dask calls this in each worker of a local cluster, and `work` calls it for the others."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The coordinator answers these for everyone.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Only the coordinator handles these signals.
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
 
     async def close_http() -> None:
@@ -38,7 +38,7 @@ async def _serve(details: dict[str, str], folder: Path, name: str, threads: int)
     security = Security(True, tls_ca_file=cert, tls_worker_cert=cert, tls_worker_key=key)
     worker = Worker(
         details["address"],
-        host=get_ip(*get_address_host_port(details["address"])),  # Not every interface.
+        host=get_ip(*get_address_host_port(details["address"])),  # Listen on one interface.
         name=name,
         nthreads=threads,
         security=security,

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-ATTEMPTS = 5  # A task that takes down this many workers is given up.
+ATTEMPTS = 5  # A task fails once this many workers have died while running it.
 
 
 class Executor(ABC):
     """Runs tasks in about the order they were submitted, each on one BLAS thread.
 
-    It tells each task, through `idle.lend`, how many more threads it may use.
+    It tells each task, through `idle.lend`, how many threads its solver may use.
     """
 
     name: str
@@ -47,7 +47,7 @@ class Executor(ABC):
         """No task will fetch `key` again. Its arrays may be freed now, or on closing."""
 
     def check(self) -> None:  # noqa: B027
-        """Raise if waiting has become pointless. Call it regularly while tasks are out."""
+        """Raise if the tasks can no longer finish. Call it regularly while waiting for them."""
 
     def __enter__(self) -> Self:
         return self

@@ -13,12 +13,15 @@ _local = threading.local()
 
 
 def lend(cores: int, running: Callable[[], int]) -> None:
-    """Tasks in this thread share `cores` with the others that are `running`."""
+    """Give tasks in this thread an equal share of `cores` among the `running()` tasks."""
     _local.threads = lambda: max(cores // max(running(), 1), 1)
 
 
 def threads() -> Callable[[], int]:
-    """A function that gives the count of the moment. Outside executors, it follows BLAS's limit."""
+    """A function that returns how many threads the current task may use when it is called.
+
+    Outside an executor, that is `own_threads()`.
+    """
     if hasattr(_local, "threads"):
         lent: Callable[[], int] = _local.threads
         return lent

@@ -1,4 +1,7 @@
-"""How this process was started, and how it ends. MPI is not imported here, for that can abort."""
+"""How this process was started, and how it exits.
+
+MPI is not imported here: initialising it under the wrong launcher aborts the process.
+"""
 
 import ctypes
 import os
@@ -12,13 +15,16 @@ _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers batch and interactive shells f
 
 @dataclass(frozen=True)
 class Launch:
+    """This process's place among those that mpiexec or srun started together."""
+
     rank: int = 0
     size: int = 1
-    wiring: str = ""  # What lets MPI find the other ranks: "pmi", "pmix", "openmpi" or nothing.
+    wiring: str = ""  # The process-management interface: "pmi", "pmix", "openmpi" or none.
     step: str = ""  # Slurm's JOB.STEP, if the ranks are the tasks of one srun.
 
 
 def detect(env: Mapping[str, str] = os.environ) -> Launch:
+    """Read the launcher's environment variables."""
     # SLURM_NTASKS will not do: one plain process in a batch script has it too.
     tasks, task = int(env.get("SLURM_STEP_NUM_TASKS", 1)), int(env.get("SLURM_PROCID", 0))
     number = int(env.get("SLURM_STEP_ID", -1))
@@ -39,8 +45,8 @@ def leave(status: int) -> NoReturn:
     sys.stdout.flush()
     sys.stderr.flush()
     if (mpi := sys.modules.get("mpi4py.MPI")) and mpi.Is_finalized():
-        # MPICH signs off from its launcher in a C exit handler. Without that, mpiexec takes this
-        # for a crash, kills the other ranks and loses their exit status.
+        # MPICH disconnects from its launcher in a C exit handler. Without that, mpiexec takes
+        # this for a crash, kills the other ranks and loses their exit status.
         ctypes.PyDLL(None).exit(status)
     os._exit(status)
 

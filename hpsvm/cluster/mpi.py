@@ -31,9 +31,9 @@ _CHUNK = 1 << 30  # Before MPI 4, a count must fit in 32 bits.
 class _BlockingSends(pkl5.Intercomm):
     """The executor's communicator, with sends that finish before they return.
 
-    The executor sleeps a millisecond between looks at a send, and within a node MPICH moves 8 kB
-    a look: 70 ms for a large task's votes, while rank 0 serves nobody else. Either side only
-    sends to one that is waiting for it, so blocking is safe.
+    MPICommExecutor polls a non-blocking send once a millisecond, and within a node MPICH moves
+    8 kB per poll. A large task's result would take 70 ms, during which rank 0 serves no other
+    worker. Blocking cannot deadlock, because each side only sends to a rank that is waiting.
     """
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Any:
@@ -41,19 +41,19 @@ class _BlockingSends(pkl5.Intercomm):
         return pkl5.Request(())
 
 
-class _Ranks(MPI.Intracomm):
-    """The executor derives its communicator from the one it is given, by these two calls."""
+class _ParentComm(MPI.Intracomm):
+    """A communicator from which MPICommExecutor derives a `_BlockingSends`, by these two calls."""
 
     def Create(self, *args: Any, **options: Any) -> Any:
-        return _Ranks(super().Create(*args, **options))
+        return _ParentComm(super().Create(*args, **options))
 
     def Create_intercomm(self, *args: Any, **options: Any) -> Any:
         return _BlockingSends(super().Create_intercomm(*args, **options))
 
 
 def _comm_executor() -> MPICommExecutor:
-    # With use_pkl5 it would wrap the communicator anew, and ours already is of that kind.
-    return MPICommExecutor(_Ranks(_WORLD), use_pkl5=False)
+    # With use_pkl5 it would rewrap our pkl5 communicator, and so lose the blocking sends.
+    return MPICommExecutor(_ParentComm(_WORLD), use_pkl5=False)
 
 
 class StepWatchdog:
@@ -112,7 +112,7 @@ class _Broadcaster:
 
 
 def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    """Run a task in a thread, so that this rank can walk away from it."""
+    """Run a task in a thread, so that this rank can abandon it when rank 0 aborts."""
     result: Future[Any] = Future()
 
     def run() -> None:
@@ -133,7 +133,7 @@ def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> A
 
 
 def serve(watchdog: StepWatchdog, report: Notice) -> None:
-    """A worker rank's whole life. It returns once rank 0 has closed its executor."""
+    """A worker rank's main loop. It returns once rank 0 has closed its executor."""
     try:
         shared.SingleThreaded()
         broadcast, command = _Broadcaster(), ""
@@ -173,13 +173,13 @@ class MPIExecutor(Executor):
         self._pool: Any = self._stack.enter_context(_comm_executor())
 
     def _command(self, command: str, key: str = "", layout: Any = None) -> None:
-        notices = []
+        aborts = []
         if command != "share":
             self._pool.shutdown(wait=False, cancel_futures=True)
-            notices = [_WORLD.isend(None, rank, _ABORT) for rank in range(1, _WORLD.size)]
+            aborts = [_WORLD.isend(None, rank, _ABORT) for rank in range(1, _WORLD.size)]
         self._stack.close()
         _WORLD.bcast((command, key, layout))
-        MPI.Request.waitall(notices)
+        MPI.Request.waitall(aborts)
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
         future: Future[Any] = self._pool.submit(_run_until_aborted, function, args)

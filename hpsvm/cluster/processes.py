@@ -31,7 +31,7 @@ _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "s
 
 def _start_worker(shares: Shares, parent: int, cores: int, running: Any) -> None:
     idle.lend(cores, lambda: running.value)
-    # The coordinator answers these for everyone.
+    # Only the coordinator handles interrupts.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -49,7 +49,7 @@ def _start_worker(shares: Shares, parent: int, cores: int, running: Any) -> None
 
 
 class _Pool:
-    """The workers that know one set of shared arrays."""
+    """Worker processes that were started with one set of shared arrays."""
 
     def __init__(self, size: int, shares: Shares) -> None:
         self._shares, self._stopped = shares, False
@@ -72,20 +72,21 @@ class _Pool:
 
     def run(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         pool = self._idle.get()
-        self._count()
+        self._update_running()
         try:
             for _ in range(ATTEMPTS):
                 try:
                     return pool.submit(function, *args).result()
                 except BrokenProcessPool:
-                    with suppress(BrokenProcessPool, psutil.NoSuchProcess):  # Killed at birth.
+                    # The replacement may itself be killed as it starts.
+                    with suppress(BrokenProcessPool, psutil.NoSuchProcess):
                         pool = self._spawn()
             raise RuntimeError(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
         finally:
             self._idle.put(pool)
-            self._count()
+            self._update_running()
 
-    def _count(self) -> None:
+    def _update_running(self) -> None:
         with self._lock:
             self._running.value = self._size - self._idle.qsize()
 
@@ -100,6 +101,8 @@ class _Pool:
 
 
 class ProcessExecutor(Executor):
+    """Runs tasks on `workers` processes of this machine, which start with the first task."""
+
     name = "local"
 
     def __init__(self, workers: int) -> None:

@@ -19,7 +19,7 @@ def folder_for(results: Path, name: str) -> Path:
 
 @contextmanager
 def published(folder: Path, address: str, security: Any) -> Iterator[None]:
-    """Keep the address and the credentials in `folder`, for this user's eyes alone."""
+    """Keep the scheduler's address and credentials in `folder`, readable by this user only."""
     folder.mkdir(mode=0o700)
     try:
         details = {"address": address, "cert": security.tls_ca_file, "key": security.tls_worker_key}
@@ -33,7 +33,7 @@ def published(folder: Path, address: str, security: Any) -> Iterator[None]:
 
 
 def look_up(folder: Path, patience: float) -> dict[str, str] | None:
-    """What was published there, once it appears. Another user's file does not count."""
+    """Wait `patience` seconds for what `published` writes. Another user's file is ignored."""
     deadline = time.monotonic() + patience
     while True:
         try:

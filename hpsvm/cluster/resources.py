@@ -38,7 +38,7 @@ def cores() -> int:
 
 @cache
 def _requested_megabytes(job: str) -> int:
-    """Slurm's own record: an srun outside any batch script does not export its --mem."""
+    """The job's memory by scontrol: an srun outside a batch script does not export its --mem."""
     with suppress(InputError, RunError):
         record = slurm.call("scontrol", "--oneliner", "show", "job", job)
         if found := re.search(r" MinMemory(Node|CPU)=([\d.]+)([MGT])", record):

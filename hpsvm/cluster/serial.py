@@ -11,9 +11,10 @@ from hpsvm.cluster.executor import Executor
 
 
 class SerialExecutor(Executor):
-    """A task has run by the time `submit` returns. It may use as many threads as BLAS might.
+    """Runs each task inside `submit`. Its solver may use `idle.own_threads()` threads.
 
-    With `threaded_blas`, BLAS keeps them, and the last digits may depend on their number.
+    BLAS is limited to one thread, unless `threaded_blas` is set; the last digits of a result may
+    then depend on the number of threads.
     """
 
     name, in_process = "serial", True

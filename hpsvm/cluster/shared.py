@@ -16,6 +16,7 @@ _lock = threading.Lock()
 
 
 def install(key: str, arrays: dict[str, np.ndarray]) -> None:
+    """Make the arrays available to `fetch(key)` in this process."""
     views = {name: array.view() for name, array in arrays.items()}
     for view in views.values():
         view.flags.writeable = False
@@ -49,6 +50,7 @@ def _libraries() -> Any:
 
 
 def blas_threads() -> int:
+    """The lowest thread limit among the loaded BLAS libraries."""
     return min((pool.num_threads for pool in _libraries().lib_controllers), default=1)
 
 

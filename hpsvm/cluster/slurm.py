@@ -35,7 +35,7 @@ def minutes(text: str) -> float:
 
 
 def call(*command: str, script: str | None = None) -> str:
-    """Run one of Slurm's commands. A refusal is raised in Slurm's own words."""
+    """Run a Slurm command and return its output. If it fails, raise with Slurm's message."""
     try:
         done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
     except FileNotFoundError:

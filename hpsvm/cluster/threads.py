@@ -15,6 +15,8 @@ from hpsvm.cluster.executor import Executor
 
 
 class ThreadExecutor(Executor):
+    """Runs tasks on `workers` threads. BLAS is limited to one thread until it is closed."""
+
     name, in_process = "threads", True
 
     def __init__(self, workers: int) -> None:
@@ -46,7 +48,7 @@ class ThreadExecutor(Executor):
         shared.remove(key)
 
     def abort(self) -> None:
-        # A thread cannot be stopped: a running task finishes unheeded.
+        # A thread cannot be stopped: a running task goes on, and its result is discarded.
         self._pool.shutdown(wait=False, cancel_futures=True)
         self._pool = ThreadPoolExecutor(self._workers)
 

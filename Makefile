@@ -2,14 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-slow lint benchmarks
 
 demo: $(VENV)/installed
 	$(BIN)/python -m hpsvm.tune jobs/indian-pines.toml --overwrite
 	$(BIN)/hpsvm report indian-pines-results.h5 --out indian-pines-report.html
 
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -n 2 --dist loadgroup
+	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "not (cluster or slow)"
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n 2 --dist loadgroup -m "cluster or slow"
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import psutil
+import pytest
 
 ROOT = Path(__file__).parents[1]
 DATA, JOBS = ROOT / "data", ROOT / "jobs"
@@ -104,6 +105,36 @@ def predict_in_process(results, source, out, listener=None, **options):
 
     request, keys = Request(Path(results), Path(source), **options), WorkerKeys(out=out)
     return predict_file(request, keys, Host(), listener or Listener())
+
+
+def command(*words):
+    """What an hpsvm command prints, without the second that a new process takes to start.
+
+    Only for those that start no workers: the others take over signals and end the process.
+    """
+    from typer.testing import CliRunner
+
+    from hpsvm.cli.main import app
+
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def slow(*values):
+    """One case of a parametrised test, for `make test-slow`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def every_pair(first, second):
+    """All pairs as cases. The quick ones are a few that still hold each value of both."""
+    first, second = list(first), list(second)
+    quick = {(k % len(first), k % len(second)) for k in range(max(len(first), len(second)))}
+    return [
+        (a, b) if (i, j) in quick else slow(a, b)
+        for i, a in enumerate(first)
+        for j, b in enumerate(second)
+    ]
 
 
 @contextmanager

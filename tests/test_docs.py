@@ -49,6 +49,7 @@ def users_files():
 
 @pytest.mark.xdist_group("slurm")
 @pytest.mark.parametrize("page", [*filter(blocks, PAGES)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page, users_files, request, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     for language, text in blocks(page):

@@ -28,6 +28,7 @@ CLAIMS = {
 
 @pytest.mark.filterwarnings("ignore:the best")
 @pytest.mark.parametrize("name", CLAIMS)
+@pytest.mark.slow
 def test_example(name, monkeypatch, request, one_thread):
     script = ROOT / "examples" / f"{name}.py"
     if "course_arrays" in script.read_text():

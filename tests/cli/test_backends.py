@@ -17,15 +17,19 @@ from helpers import (
     assert_same_results,
     call,
     run_in_process,
+    slow,
     started,
     summary_of,
     wait_until,
 )
 
+from hpsvm.cluster import resources
+
 BACKENDS = {"local": TUNE, "mpi": ["mpiexec", "-n", 3, *TUNE], "dask": [*TUNE, "--backend=dask"]}
 
 
 @pytest.mark.parametrize("search", ["grid", "auto", "csa", "ds", "simplex"])
+@pytest.mark.cluster
 def test_every_backend_gives_the_same_trials(search):
     keys = {"search": search, "refine": "simplex", "refine_budget": 6}
     keys |= {} if search == "grid" else {"budget": 25}
@@ -37,12 +41,12 @@ def test_every_backend_gives_the_same_trials(search):
     run_in_process(PINES, out="local.h5", workers=1, **keys)
     for name, launcher, workers in (
         ("mpi", ["mpiexec", "-n", 4, *TUNE], 3),
-        ("dask", BACKENDS["dask"], None),
+        ("dask", BACKENDS["dask"], resources.cores()),
     ):
         summary = json.loads(
             call(*launcher, PINES, *options, "--out", f"{name}.h5", "--json").stdout
         )
-        assert (summary["backend"], summary["workers"]) == (name, workers or summary["workers"])
+        assert (summary["backend"], summary["workers"]) == (name, workers)
         assert_same_results(f"{name}.h5", "local.h5")
 
 
@@ -71,6 +75,7 @@ def gone(processes):
     return wait_until(lambda: not any(map(alive, processes)), 20)
 
 
+@pytest.mark.cluster
 def test_killed_runs_resume_on_other_backends(long_job):
     job, expected = long_job
     for backend in BACKENDS:
@@ -89,9 +94,9 @@ def test_killed_runs_resume_on_other_backends(long_job):
     ("backend", "number"),
     [
         ("local", signal.SIGINT),
-        ("local", signal.SIGTERM),
-        ("mpi", signal.SIGUSR1),
-        ("dask", signal.SIGTERM),
+        slow("local", signal.SIGTERM),
+        pytest.param("mpi", signal.SIGUSR1, marks=pytest.mark.cluster),
+        pytest.param("dask", signal.SIGTERM, marks=pytest.mark.cluster),
     ],
 )
 def test_a_signal_in_the_middle_of_a_long_fit_saves_and_exits_75(backend, number, endless_job):
@@ -107,6 +112,7 @@ def test_a_signal_in_the_middle_of_a_long_fit_saves_and_exits_75(backend, number
     assert "Traceback" not in err
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_while_show_works(endless_job):
     with running("local", *endless_job, tasks=0) as process:
         refused = call(*TUNE, *endless_job, "--out=r.h5", "--overwrite", status=2)
@@ -115,6 +121,7 @@ def test_a_second_writer_is_refused_while_show_works(endless_job):
         assert "no model yet" in call(*HPSVM, "predict", "r.h5", "x", "--out=p", status=2).stderr
 
 
+@pytest.mark.cluster
 def test_a_users_tls_cluster_with_late_and_dying_workers(long_job):
     job, expected = long_job
     security = Security.temporary()

@@ -17,7 +17,9 @@ from helpers import (
     TUNE,
     assert_same_results,
     call,
+    command,
     run_in_process,
+    slow,
     started,
 )
 
@@ -37,15 +39,17 @@ def test_every_job_key_is_an_option_and_is_documented():
     assert [key for key in Job.model_fields if f"`{key}`" not in manual] == []
 
 
+@pytest.mark.slow
 def test_json_is_alone_on_standard_output(pines_results):
     done = call(*TUNE, PINES, "--json", "--out", "r.h5")
     summary = json.loads(done.stdout)
     assert 0 < summary["seconds"]["search"] < summary["seconds"]["total"]
     assert "\x1b" not in done.stderr
-    assert summary == json.loads(call(*HPSVM, "show", "r.h5", "--json").stdout)
+    assert summary == json.loads(command("show", "r.h5", "--json"))
     assert_same_results("r.h5", pines_results)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar():
     ours, theirs = pty.openpty()
     with started(
@@ -65,27 +69,28 @@ def test_a_terminal_gets_a_progress_bar():
     assert re.search(r"━.*/110 trials, best accuracy 0\.\d+, about .* left", shown.decode())
 
 
+@pytest.mark.slow
 def test_show_and_predict(pines_results):
-    shown = call(*HPSVM, "show", pines_results).stdout
+    shown = command("show", pines_results)
     assert re.search(r"14 +Woods +1,139 +0\.\d+", shown)
     assert "true \\ predicted" in shown and "% busy" in shown
     run_in_process(JOBS / "iris.toml")
     call(*HPSVM, "predict", "r.h5", DATA / "iris.csv", "--out", "p.txt")
     assert Path("p.txt").read_text().split()[::60] == ["setosa", "versicolor", "virginica"]
-    assert "Test accuracy of 2 runs" in call(*HPSVM, "show", "r.h5", pines_results).stdout
+    assert "Test accuracy of 2 runs" in command("show", "r.h5", pines_results)
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
-        ["tune"],
+        slow(["tune"]),
         ["tune", "--train", "missing.csv"],
         ["tune", "--bogus"],
-        ["tune", DATA / "iris.csv"],
-        ["tune", PINES, "--param", "C=-1"],
+        slow(["tune", DATA / "iris.csv"]),
+        slow(["tune", PINES, "--param", "C=-1"]),
         ["show", DATA / "indian-pines.h5"],
-        ["predict", DATA / "iris.csv", DATA / "iris.csv", "--out", "p.txt"],
-        ["submit", PINES, "--time", "soon"],
+        slow(["predict", DATA / "iris.csv", DATA / "iris.csv", "--out", "p.txt"]),
+        slow(["submit", PINES, "--time", "soon"]),
     ],
 )
 def test_bad_input_gets_one_line(arguments):
@@ -95,14 +100,16 @@ def test_bad_input_gets_one_line(arguments):
 
 
 @pytest.mark.parametrize("mistake", ["--bogus", "--cv=1", "--labels=missing.npy"])
+@pytest.mark.cluster
 def test_many_ranks_give_one_message(mistake):
     done = call("mpiexec", "-n", 3, *TUNE, PINES, mistake, status=2)
     assert re.fullmatch(r"error: .+\n", done.stderr)
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_work_and_writes_nothing(pines_results):
     plan = json.loads(call(*TUNE, PINES, "--dry-run", "--json").stdout)
-    real = json.loads(call(*HPSVM, "show", pines_results, "--json").stdout)
+    real = json.loads(command("show", pines_results, "--json"))
     assert plan["trials"] == 110
     assert real["tasks"] - 8 <= plan["tasks"] <= real["tasks"]
     assert plan["memory_per_worker"] > 4 * 1025**2 and 1 < plan["useful_workers"] <= plan["tasks"]

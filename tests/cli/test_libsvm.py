@@ -11,8 +11,10 @@ from helpers import (
     Listener,
     blobs,
     call,
+    command,
     predict_in_process,
     run_in_process,
+    slow,
     trials_of,
     wave,
     write_table,
@@ -88,6 +90,7 @@ def assert_same_training(options, train, test):
 
 @pytest.mark.parametrize("kind", range(5))
 @pytest.mark.parametrize(("train", "test"), [("a1a", "a1a.t"), ("dna.scale", "dna.scale.t")])
+@pytest.mark.slow
 def test_real_data_with_the_defaults(extra_data, train, test, kind):
     # At the default tolerance, LIBSVM's ν-SVC objective is itself off by more than 1e-4.
     options = ["-s", kind, "-n", 0.4, *(["-e", 1e-5] if kind == 1 else [])]
@@ -99,7 +102,7 @@ def test_real_data_with_the_defaults(extra_data, train, test, kind):
 
 @pytest.mark.parametrize("kind", range(5))
 @pytest.mark.parametrize(
-    "kernel", ["-t 0", "-t 1 -d 2 -r 1", "-g 0.7", "-t 3 -g 0.02 -r -0.1", "-t 4"]
+    "kernel", ["-g 0.7", *map(slow, ["-t 0", "-t 1 -d 2 -r 1", "-t 3 -g 0.02 -r -0.1", "-t 4"])]
 )
 def test_every_type_with_every_kernel(kind, kernel):
     X, y = wave(700) if kind > 2 else blobs(700)
@@ -114,7 +117,7 @@ def test_every_type_with_every_kernel(kind, kernel):
     assert_same_training([*options.split(), *["-w-2", 3] * (kind == 0)], "train", "test")
 
 
-@pytest.mark.parametrize(("kind", "classes"), [(0, 2), (0, 5), (1, 3), (3, 0)])
+@pytest.mark.parametrize(("kind", "classes"), [(0, 2), slow(0, 5), slow(1, 3), (3, 0)])
 def test_probabilities_pass_both_ways(kind, classes):
     X, y = blobs(900, classes) if classes else wave(900)
     dump("train", X[:600], y[:600]), dump("test", X[600:], y[600:])
@@ -125,7 +128,7 @@ def test_probabilities_pass_both_ways(kind, classes):
     assert_each_reads_the_other("test")
 
 
-@pytest.mark.parametrize("kind", [0, 2, 3])
+@pytest.mark.parametrize("kind", [slow(0), 2, slow(3)])
 def test_leave_one_out_and_folds_score_as_libsvm(kind):
     dump("train", *(wave(60) if kind == 3 else blobs(60)))
     for folds, tolerance in ((60, 1e-3), (10, 0.35)):  # Only leave-one-out has the same folds.
@@ -176,6 +179,7 @@ def test_mistakes_are_named(words, message):
         ours(*words.split())
 
 
+@pytest.mark.cluster
 def test_the_commands_run_alone_and_over_mpi_ranks():
     dump("train", *blobs(600, 6))
     words = ["svm-train", "-w-1", 2, "-w1", 3, "-r", -1, "-b", 1, "train"]
@@ -220,7 +224,7 @@ def test_export_says_what_the_format_cannot_express():
     X, y = blobs()
     write_table("t.csv", X, np.array(["oak", "ash", "elm"])[y])
     run_in_process(train="t.csv", budget=2)
-    assert "1 = ash, 2 = elm, 3 = oak" in call(*HPSVM, "export", "r.h5", "--out", "m.model").stdout
+    assert "1 = ash, 2 = elm, 3 = oak" in command("export", "r.h5", "--out", "m.model")
     assert Path("m.model").exists()
     write_table("t.csv", np.c_[X, y % 2], y)
     run_in_process(None, None, True, train="t.csv", budget=2, multiclass="ova", categorical="x4")

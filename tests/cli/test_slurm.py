@@ -28,7 +28,11 @@ from helpers import (
 )
 
 # One at a time, since they share the sandbox's few CPUs.
-pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
+pytestmark = [
+    pytest.mark.cluster,
+    pytest.mark.usefixtures("slurm"),
+    pytest.mark.xdist_group("slurm"),
+]
 
 
 def state(job):

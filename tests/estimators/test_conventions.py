@@ -1,10 +1,12 @@
 import pytest
+from helpers import slow
 from sklearn.utils.estimator_checks import check_estimator
 
 import hpsvm
 from hpsvm import LSSVC, LSSVR, SVC, SVR, BackwardElimination, TuneCV
 
 OTHERS = ("TuneCV", "BackwardElimination", "run", "load", "Result")
+SLOW = ("BayesianLSSVC", "BayesianLSSVR")
 # A forecaster takes one series as a flat array, which other estimators must refuse.
 EXPECTED = {"Forecaster": ["check_fit1d"]}
 
@@ -14,14 +16,15 @@ EXPECTED = {"Forecaster": ["check_fit1d"]}
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in OTHERS),
-        SVC(probability=True),
+        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in OTHERS + SLOW),
+        *(slow(getattr(hpsvm, name)()) for name in SLOW),
+        slow(SVC(probability=True)),
         SVR(kernel="precomputed"),
-        SVC(multiclass="ova"),
-        LSSVC(multiclass="ova"),
+        slow(SVC(multiclass="ova")),
+        slow(LSSVC(multiclass="ova")),
         TuneCV(SVC(), {"C": [1, 10]}, cv=3),
-        TuneCV(LSSVR(), log2c=(0, 4, 2), cv=3),
-        BackwardElimination(TuneCV(LSSVR(), {"C": [1]}, cv=2)),
+        slow(TuneCV(LSSVR(), log2c=(0, 4, 2), cv=3)),
+        slow(BackwardElimination(TuneCV(LSSVR(), {"C": [1]}, cv=2))),
     ],
     ids=repr,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import blobs, pines, wave
+from helpers import blobs, pines, slow, wave
 from sklearn import svm
 from sklearn.metrics import cohen_kappa_score, make_scorer, roc_auc_score
 from sklearn.model_selection import (
@@ -31,6 +31,7 @@ def scores(search, *data, **more):
     return results["mean_test_score"]
 
 
+@pytest.mark.slow
 def test_the_grid_equals_gridsearchcv_on_a_real_scene():
     X, y = pines(400)  # Some classes are missing from some folds.
     grid = {"C": 2.0 ** np.arange(-5, 16, 4), "gamma": 2.0 ** np.array([-15, -9, -3])}
@@ -48,6 +49,7 @@ def test_held_out_outputs_do_not_drift_where_only_a_small_bias_decides():
     assert tuner.fit(X, y).best_score_ == tuner.fit(X, 1 - y).best_score_ == 0.75
 
 
+@pytest.mark.slow
 def test_the_hardest_corner_on_half_the_scene():
     """A single-precision gradient loses two points here, and none on fewer rows."""
     X, y = pines(5124)
@@ -58,7 +60,8 @@ def test_the_hardest_corner_on_half_the_scene():
 
 
 @pytest.mark.parametrize(
-    "cv", [SHUFFLED, ShuffleSplit(2, train_size=0.4, test_size=0.3, random_state=0), LeaveOneOut()]
+    "cv",
+    [SHUFFLED, ShuffleSplit(2, train_size=0.4, test_size=0.3, random_state=0), slow(LeaveOneOut())],
 )
 @pytest.mark.parametrize("scheme", ["ovo", "ova", "regression"])
 def test_smo_folds_equal_libsvm(scheme, cv):
@@ -76,7 +79,7 @@ def test_smo_folds_equal_libsvm(scheme, cv):
 
 @pytest.mark.parametrize("multiclass", ["ovo", "ova"])
 @pytest.mark.parametrize("kind", [SVC, LSSVC])
-@pytest.mark.parametrize("cv", [LeaveOneOut(), SHUFFLED])
+@pytest.mark.parametrize("cv", [slow(LeaveOneOut()), SHUFFLED])
 def test_a_class_of_one_row_does_no_harm(kind, multiclass, cv):
     X, y = blobs(40)
     y[7] = 9
@@ -115,7 +118,7 @@ def test_closed_form_folds_equal_refitting(kernel, rows, Cs, cv):
 
 
 @pytest.mark.parametrize("multiclass", ["ovo", "ova"])
-@pytest.mark.parametrize("rows", [60, 500])
+@pytest.mark.parametrize("rows", [60, slow(500)])
 def test_weighted_multiclass_lssvm_folds_equal_refitting(multiclass, rows):
     X, y = blobs(rows)
     model = LSSVC(multiclass=multiclass, class_weight={0: 3.0})
@@ -224,7 +227,7 @@ def test_default_ranges_follow_the_scale_of_the_data(kind, search):
 
 
 @pytest.mark.parametrize("trend", [0, 1])
-@pytest.mark.parametrize("kind", [SVR, LSSVR, SVC])
+@pytest.mark.parametrize("kind", [slow(SVR), LSSVR, slow(SVC)])
 def test_auto_crosses_a_plateau_to_a_fine_pattern(kind, trend):
     for seed in range(6):
         rng = np.random.default_rng(seed)

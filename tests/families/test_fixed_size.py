@@ -117,6 +117,7 @@ def test_l0_keeps_few_prototypes_and_refits_on_those(unit):
     np.testing.assert_allclose(thin.predict(new) / unit, expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_job_resumes_from_either_stage_to_the_same_result(staged):
     keys = {
         "train": write_table("t.csv", *blobs(300)),
@@ -149,6 +150,7 @@ def test_a_job_resumes_from_either_stage_to_the_same_result(staged):
     )
 
 
+@pytest.mark.cluster
 def test_stages_over_mpi_ranks_equal_a_local_run():
     keys = {"train": write_table("t.csv", *wave(3000)), "model": "fixed-lssvr", "prototypes": 1500}
     keys |= {"search": "grid", "log2c": "0,20,2", "log2g": 3}
@@ -178,6 +180,7 @@ def test_mistakes_are_named(keys, message):
         run_in_process(**{"train": write_table("t.csv", *blobs()), "model": "fixed-lssvc"} | keys)
 
 
+@pytest.mark.slow
 def test_the_shuttle_with_all_its_classes(extra_data):
     """At the parameters that examples/fixed_size.py finds."""
     train, test = np.split(np.loadtxt(extra_data / "course/shuttle.dat", delimiter=","), [43_500])

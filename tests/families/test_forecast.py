@@ -56,6 +56,7 @@ def test_the_default_lag_follows_the_autocorrelation():
     assert default_lag(np.sin(np.arange(200) / 3)[:, None]) == 20
 
 
+@pytest.mark.slow
 def test_a_job_forecasts_several_series_in_their_own_units():
     series = tides(180)
     frame = pd.DataFrame(

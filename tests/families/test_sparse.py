@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import Listener, predict_in_process, run_in_process, trials_of
+from helpers import Listener, predict_in_process, run_in_process, slow, trials_of
 from scipy import sparse
 from sklearn import svm
 
@@ -52,7 +52,7 @@ def test_estimators_equal_their_dense_selves(name, kernel, large):
 
 
 @pytest.mark.parametrize(
-    ("scale", "large"), [("standard", False), ("minmax", False), ("none", True)]
+    ("scale", "large"), [slow("standard", False), ("minmax", False), slow("none", True)]
 )
 def test_a_job_equals_its_dense_self(scale, large):
     X, wide, y = documents()

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Listener, blobs, predict_in_process, run_in_process
+from helpers import Listener, blobs, predict_in_process, run_in_process, slow
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import io as matlab
@@ -362,7 +362,7 @@ REAL = {  # Options; then rows, features after encoding, and classes.
 }
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", [slow(n) if REAL[n][1] > 1000 else n for n in REAL])
 def test_real_files_tune_as_they_are(extra_data, name):
     keys, rows, features, classes = REAL[name]
     keys = keys | ({"test": extra_data / keys["test"]} if "test" in keys else {})

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from helpers import Listener, blobs, predict_in_process, run_in_process, write_table
+from helpers import Listener, blobs, predict_in_process, run_in_process, slow, write_table
 from scipy.special import softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.model_selection import StratifiedKFold
@@ -46,7 +46,7 @@ def test_the_sigmoids_equal_scikit_learns_on_the_same_folds(classes, multiclass)
     assert not hasattr(SVC(), "predict_proba")
 
 
-@pytest.mark.parametrize("cv", ["5", "loo"])
+@pytest.mark.parametrize("cv", ["5", slow("loo")])
 def test_a_finished_job_gains_probabilities_without_a_new_search(cv):
     X, y = blobs(120)
     keys = {

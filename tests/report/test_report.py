@@ -4,7 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, Listener, assert_same_results, blobs, run_in_process, wave, write_table
+from helpers import (
+    ROOT,
+    Listener,
+    assert_same_results,
+    blobs,
+    run_in_process,
+    slow,
+    wave,
+    write_table,
+)
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
@@ -39,6 +48,7 @@ class Page(HTMLParser):
         return any(words in text for text in self.texts.get(tag, ()))
 
 
+@pytest.mark.slow
 def test_the_main_job(pines_results):
     page, run = Page(pines_results, "--figures=paper"), read_snapshot(pines_results)
     names = {"map", "surface", "progress", "confusion", "roc", "classes", "workers"}
@@ -78,7 +88,7 @@ def test_names_stay_text_and_the_printed_job_repeats_the_run():
 @pytest.mark.parametrize(
     ("keys", "caption"),
     [
-        (
+        slow(
             {"model": "svr", "kernel": "rbf,linear", "search": "csa", "budget": 30},
             "True less predicted",
         ),

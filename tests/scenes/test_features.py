@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from geodata import fields
 from helpers import JOBS, run_in_process
 from hypothesis import given
@@ -44,5 +45,6 @@ def test_components_equal_scikit_learns():
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_spatial_features_lift_indian_pines():
     assert run_in_process(JOBS / "indian-pines-spatial.toml")["test"]["accuracy"] > 0.95

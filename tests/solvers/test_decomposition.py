@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import blobs, run_in_process, trials_of, wave, write_table
+from helpers import blobs, run_in_process, slow, trials_of, wave, write_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
@@ -126,7 +126,7 @@ def test_neither_the_cache_nor_the_threads_change_a_bit():
     np.testing.assert_array_equal(lean.alpha, ample.alpha)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+@pytest.mark.parametrize("kernel", ["rbf", *map(slow, ["linear", "poly", "sigmoid"])])
 def test_a_large_fit_equals_libsvm(kernel):
     X, y = blobs(10_500, 3, seed=1)
     X += 2 * np.eye(4)[y]
@@ -165,6 +165,7 @@ def test_both_solvers_give_the_same_trials(estimator, scoring, monkeypatch):
     np.testing.assert_allclose(getattr(search, method)(X), answers, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_small_memory_chooses_the_leaner_solver():
     keys = {"train": write_table("t.csv", *blobs(4500, 5)), "search": "grid", "tol": 1e-6}
     keys |= {"log2c": "0,2,2", "log2g": -3, "cv": "2"}

@@ -17,7 +17,7 @@ from geodata import (
     write_polygons,
     write_raster,
 )
-from helpers import HPSVM, call, predict_in_process, run_in_process
+from helpers import HPSVM, call, predict_in_process, run_in_process, slow
 from matplotlib.image import imread
 from sklearn import svm
 from sklearn.preprocessing import StandardScaler
@@ -76,7 +76,7 @@ def test_confidence_is_the_winners_least_margin():
     assert band.min() < 90 and (band[~VALID] == 255).all()
 
 
-@pytest.mark.parametrize("keys", [{}, {"pca": 2, "areas": "4,150"}, {"model": "svr"}])
+@pytest.mark.parametrize("keys", [slow({}), {"pca": 2, "areas": "4,150"}, slow({"model": "svr"})])
 def test_tiles_and_the_order_of_named_bands_change_nothing(keys):
     tune(exclude_bands="nir", **keys)
     order = [2, 0, 3, 1]
@@ -88,6 +88,7 @@ def test_tiles_and_the_order_of_named_bands_change_nothing(keys):
     np.testing.assert_array_equal(maps, [maps[0]] * 3)
 
 
+@pytest.mark.cluster
 def test_every_backend_draws_the_same_map():
     truth = tune()
     command = [*HPSVM, "predict", "r.h5", "s.tif", "--tile=16", "--out=m.npy"]

@@ -11,6 +11,7 @@ from helpers import (
     assert_same_results,
     blobs,
     run_in_process,
+    slow,
     summary_of,
     trials_of,
     write_table,
@@ -38,17 +39,19 @@ def _table(_in_own_folder):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"search": "auto"},
-        {
-            "search": "grid",
-            "log2c": "-1,5,2",
-            "log2g": "-5,-1,2",
-            "refine": "grid",
-            "refine_budget": 6,
-        },
-        {"search": "csa", "budget": 12, "cv": "3", "multiclass": "ova"},
+        slow({"search": "auto"}),
+        slow(
+            {
+                "search": "grid",
+                "log2c": "-1,5,2",
+                "log2g": "-5,-1,2",
+                "refine": "grid",
+                "refine_budget": 6,
+            }
+        ),
+        slow({"search": "csa", "budget": 12, "cv": "3", "multiclass": "ova"}),
         {"search": "ds", "budget": 12, "model": "lssvc", "refine": "simplex", "refine_budget": 5},
-        {"search": "simplex", "budget": 8, "cv": "loo"},
+        slow({"search": "simplex", "budget": 8, "cv": "loo"}),
     ],
     ids=lambda keys: keys["search"],
 )
@@ -87,8 +90,8 @@ def test_a_finished_job_is_not_run_again():
     ("before", "after"),
     [
         ({}, {"log2c": "-3,9,1", "log2g": "-7,-1,2", "kernel": "rbf,linear"}),
-        ({"search": "csa", "budget": 10}, {"search": "csa", "budget": 20}),
-        (
+        slow({"search": "csa", "budget": 10}, {"search": "csa", "budget": 20}),
+        slow(
             {"search": "ds", "budget": 5, "refine": "simplex"},
             {"search": "ds", "budget": 30, "refine": "simplex"},
         ),
@@ -147,6 +150,7 @@ def test_a_full_disk_leaves_the_last_good_file(monkeypatch):
     assert run_in_process(PINES)["runs"] == 2
 
 
+@pytest.mark.slow
 def test_max_time_refits_the_best_so_far_and_the_search_can_go_on():
     keys = {"search": "csa", "budget": 100_000, "chains": 4}
     first = run_in_process(PINES, max_time="2s", **keys)

@@ -13,6 +13,7 @@ from helpers import (
     PINES,
     Listener,
     blobs,
+    every_pair,
     predict_in_process,
     run_in_process,
     stand_in_for,
@@ -95,6 +96,7 @@ def test_a_table_job_equals_the_same_steps_in_scikit_learn(scale, scaler):
     assert test["average_accuracy"] == pytest.approx(balanced_accuracy_score(y[150:], expected))
 
 
+@pytest.mark.slow
 def test_features_unseen_in_training_count_as_in_libsvm(extra_data):
     from sklearn.datasets import load_svmlight_files
 
@@ -136,8 +138,10 @@ def test_the_flagship_jobs_run_and_say_where_to_get_their_files(name):
         run_in_process(job)
 
 
-@pytest.mark.parametrize("search", ["auto", "grid", "csa", "ds", "simplex"])
-@pytest.mark.parametrize("model", ["svc", "lssvc", "svr", "lssvr"])
+@pytest.mark.parametrize(
+    ("model", "search"),
+    every_pair(["svc", "lssvc", "svr", "lssvr"], ["auto", "grid", "csa", "ds", "simplex"]),
+)
 def test_any_model_with_any_search_and_validation(model, search):
     X, y = wave(60) if model.endswith("r") else blobs(60)
     write_table("t.csv", X, y)

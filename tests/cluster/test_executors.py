@@ -2,6 +2,7 @@ import os
 import socket
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import executor_contract as contract
@@ -10,29 +11,96 @@ import psutil
 import pytest
 from distributed import Client, Security
 from helpers import ROOT, blobs, call, listening
+from threadpoolctl import threadpool_limits
 
 from hpsvm import SVC, TuneCV
 from hpsvm.cluster.dask_clusters import start_local
 from hpsvm.cluster.processes import ProcessExecutor
+from hpsvm.cluster.serial import SerialExecutor
 from hpsvm.cluster.threads import ThreadExecutor
 
-WITH_TESTS = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+WITH_TESTS = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
 STARTERS = {"threads": ThreadExecutor, "local": ProcessExecutor, "dask": start_local}
+DASK = pytest.param("dask", marks=pytest.mark.cluster)
 
 
-@pytest.mark.parametrize("name", STARTERS)
+@pytest.mark.parametrize("name", ["threads", "local", DASK])
 def test_the_contract(name):
     with STARTERS[name](2) as executor:
         for check in contract.CHECKS:
             check(executor)
 
 
+def test_the_serial_executor_meets_what_applies_to_one_worker():
+    with SerialExecutor() as executor:
+        assert executor.workers == 1
+        contract.returns_results_and_errors(executor)
+        contract.shares_arrays_also_in_mid_run(executor)
+        executor.abort()
+        assert executor.submit(os.getpid).result(0) == os.getpid()
+    assert not {"first", "second"} & contract.shared._arrays.keys()
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("other", [partial(ThreadExecutor, 1), SerialExecutor])
+def test_overlapping_executors_restore_blas_in_either_order(order, other):
+    with threadpool_limits(2):
+        before, executors = contract.blas_threads(), [ThreadExecutor(1), other()]
+        first, last = (executors[k] for k in order)
+        first.close(), first.close()
+        assert last.submit(contract.blas_threads).result() == {1}
+        last.close()
+        assert contract.blas_threads() == before == {2}
+
+
+@pytest.mark.cluster
+def test_mpi_sends_block_on_our_communicator_alone():
+    program = """
+import sys
+import mpi4py
+mpi4py.rc.initialize, mpi4py.rc.finalize = False, False
+import mpi4py.futures, mpi4py.futures._core, mpi4py.util.pkl5
+
+def contents():
+    found = {}
+    for name, module in list(sys.modules.items()):
+        for key, value in list(vars(module).items()) if name.startswith("mpi4py") else ():
+            found[name, key] = value
+            if isinstance(value, type):
+                found |= {(name, key, inner): each for inner, each in vars(value).items()}
+    return found
+
+before = contents()
+from hpsvm.cluster import mpi
+after = contents()
+assert not [key for key in before if after[key] is not before[key]]
+
+import executor_contract as c
+sent, issend = [], mpi._BlockingSends.issend
+mpi._BlockingSends.issend = lambda *args, **options: sent.append(1) or issend(*args, **options)
+
+def sends_so_far():
+    return len(sent)
+
+def both_sides_use_it(executor):
+    assert [executor.submit(sends_so_far).result() for _ in range(3)] == [0, 1, 2]
+    assert len(sent) >= 3
+
+c.CHECKS = [both_sides_use_it]
+c.run_on_mpi()
+"""
+    done = call("mpiexec", "-n", 2, sys.executable, "-c", program, env=WITH_TESTS)
+    assert done.stdout.split() == ["both_sides_use_it"]
+
+
+@pytest.mark.cluster
 def test_the_contract_on_mpi():
     program = "import executor_contract as c; c.run_on_mpi()"
     done = call("mpiexec", "-n", 3, sys.executable, "-c", program, env=WITH_TESTS)
     assert done.stdout.split() == [check.__name__ for check in contract.CHECKS]
 
 
+@pytest.mark.cluster
 def test_an_error_on_a_worker_rank_ends_all_ranks_with_one_message():
     program = """
 import executor_contract as c, os
@@ -46,7 +114,7 @@ c.run_on_mpi()
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("name", ["local", "dask"])
+@pytest.mark.parametrize("name", ["local", DASK])
 def test_a_lost_workers_task_is_retried_and_its_successor_has_the_data(name, tmp_path):
     with STARTERS[name](1) as executor:
         executor.share("data", {"a": np.arange(4)})
@@ -60,6 +128,7 @@ def test_a_task_that_kills_every_worker_fails_alone():
         assert innocent.result() != os.getpid()
 
 
+@pytest.mark.cluster
 def test_a_local_dask_cluster_has_no_open_door():
     before = set(listening(psutil.Process()))
     with start_local(1) as executor:
@@ -83,6 +152,7 @@ def test_a_local_dask_cluster_has_no_open_door():
 
 
 @pytest.mark.filterwarnings("ignore:the best")
+@pytest.mark.cluster
 def test_tunecv_on_a_users_client_leaves_it_as_it_was():
     from sklearn.base import clone
 

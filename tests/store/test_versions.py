@@ -1,15 +1,16 @@
 """Files of each format version, as its release wrote them; and files that are not ours."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from helpers import DATA, call, predict_in_process, run_in_process
+from helpers import DATA, command, predict_in_process, run_in_process, trials_of
 
+import hpsvm
 from hpsvm.errors import InputError
+from hpsvm.families.smo import planning
 from hpsvm.store.results import read_model, read_results
 from hpsvm.workflows.export import export
 
@@ -36,11 +37,36 @@ def test_version_2_predicts_reports_and_resumes():
     table = np.loadtxt("p.csv", str, delimiter=",", skiprows=1)
     assert np.flatnonzero(table[:, 0] != truth).tolist() == [72, 77, 83]
     np.testing.assert_allclose(table[0, 1:].astype(float), [0.977922, 0.013366, 0.008712], 1e-4)
-    call(sys.executable, "-m", "hpsvm", "report", "r.h5")
+    command("report", "r.h5")
     assert "versicolor" in Path("r.html").read_text()
     keys = {"search": "grid", "log2g": "-4,-2,2", "cv": 3, "train_fraction": 0.8}
     summary = run_in_process(train=DATA / "iris.csv", log2c="0,6,2", probability=True, **keys)
     assert (summary["runs"], summary["trials"], summary["test"]["rows"]) == (2, 8, 30)
+
+
+def test_an_interrupted_file_opens_and_resumes(monkeypatch):
+    # It was written with tasks of one machine each, and stopped within a fold.
+    monkeypatch.setattr(planning, "_LONGEST", 1e-6)
+    monkeypatch.setattr(planning, "_SHORTEST", 1e-6)
+    shutil.copy(FIRST.with_name("version-2-interrupted.h5"), "r.h5")
+    with h5py.File("r.h5") as file:
+        assert len(file["pending"]) == 1
+    stopped = hpsvm.load("r.h5")
+    assert (stopped.summary["status"], stopped.summary["tasks"]) == ("interrupted", 17)
+    assert stopped.trials["status"].tolist() == ["running", "ok"] * 3
+
+    keys = {"train": DATA / "iris.csv", "train_fraction": 0.8, "search": "grid", "cv": 3}
+    keys |= {"log2c": "0,4,2", "log2g": "-4,-2,2", "workers": 1}
+    resumed, whole = run_in_process(**keys), run_in_process(**keys, out="whole.h5")
+    # At most the two finished tasks of the unfinished fold are repeated.
+    assert resumed["runs"] == 2 and whole["tasks"] <= resumed["tasks"] <= whole["tasks"] + 2
+    with h5py.File("r.h5") as file:
+        assert "pending" not in file
+    assert (resumed["best"], resumed["test"]) == (whole["best"], whole["test"])
+    ours, theirs = trials_of("r.h5"), trials_of("whole.h5")
+    np.testing.assert_array_equal(ours["fold_scores"], theirs["fold_scores"])
+    # The stored part was solved on another machine, whose last digits may differ.
+    np.testing.assert_allclose(ours["fold_losses"], theirs["fold_losses"], 1e-2)
 
 
 def test_a_damaged_or_foreign_file_gets_a_clear_message():

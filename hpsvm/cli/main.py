@@ -16,9 +16,11 @@ from hpsvm.cli.predict import predict
 from hpsvm.cli.report import report
 from hpsvm.cli.show import show
 from hpsvm.cli.submit import submit
+from hpsvm.cli.terminal import unwinding_on_sigterm
 from hpsvm.cli.tune import tune
 from hpsvm.cluster.launch import detect
 from hpsvm.errors import InputError, RunError
+from hpsvm.needs import out_of_memory
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(tune)
@@ -47,10 +49,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Batch jobs may run in an ASCII locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = app(arguments, prog_name="hpsvm", standalone_mode=False)
+        with unwinding_on_sigterm():
+            status = app(arguments, prog_name="hpsvm", standalone_mode=False)
     except (InputError, RunError) as error:
         report_error(str(error))
         status = error.status
+    except MemoryError as error:
+        report_error(str(out_of_memory(error)))
+        status = InputError.status
     except Exception as error:
         if not hasattr(error, "format_message"):  # Typer does not export its usage errors' base.
             raise

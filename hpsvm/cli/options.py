@@ -14,6 +14,7 @@ from hpsvm.cli.terminal import Terminal
 from hpsvm.cluster.launch import detect, leave
 from hpsvm.errors import InputError, Interrupted, RunError
 from hpsvm.job.keys import FIELDS
+from hpsvm.needs import out_of_memory
 
 if TYPE_CHECKING:
     from hpsvm.workflows.backends import Host
@@ -78,6 +79,9 @@ def run_and_leave(terminal: Terminal, command: Callable[[], None]) -> NoReturn:
     except (InputError, RunError) as error:
         report_error(str(error))
         leave(error.status)
+    except MemoryError as error:
+        report_error(str(out_of_memory(error)))
+        leave(InputError.status)
     except Interrupted as interruption:
         terminal.leave_interrupted(str(interruption))
     leave(0)

@@ -9,7 +9,8 @@ import typer
 from hpsvm.cli.options import option
 from hpsvm.cli.output import plain
 from hpsvm.cli.summary import describe_job, facts_of
-from hpsvm.errors import InputError
+from hpsvm.drafts import Drafts
+from hpsvm.errors import InputError, RunError
 
 
 def report(
@@ -29,10 +30,10 @@ def report(
     ] = "pdf",
 ) -> None:
     """Write one page with the best settings, the search, the test and the map."""
-    from hpsvm.formats.text import writing
+    from hpsvm.formats.overwrites import check_not_inputs, check_outputs
     from hpsvm.report import page
-    from hpsvm.store.claim import check_not_input, check_writable
     from hpsvm.store.results import current_summary, read_snapshot
+    from hpsvm.workflows.origins import results_and_inputs
 
     if (suffix := suffix.lower()) not in ("pdf", "png"):
         raise InputError(f"--format is {suffix!r}; choose pdf or png")
@@ -42,14 +43,27 @@ def report(
     out = out or results.with_suffix(".html")
     if out.suffix.lower() in (".pdf", ".png"):
         raise InputError("the report is a web page; for PDF or PNG files, add --figures FOLDER")
-    check_not_input(out, results)
-    check_writable(out)
-    sections = page.sections_of(run)
+    check_outputs([out], inputs := results_and_inputs(results))
+    sections, plots = page.sections_of(run), {}
+    if figures:
+        plots = page.figure_files(sections, figures, suffix)
+        check_not_inputs([figures], inputs)
+        _make_folder(figures)
+        check_outputs(plots, inputs)
     lead = [fact for fact in facts_of(run.summary) if fact[0] not in ("", "Warning")]
     text = page.render(run, sections, plain(results.name), describe_job(run.summary), lead)
-    with writing(out) as file:
-        file.write(text)
+    with Drafts() as drafts:
+        with drafts.text(out) as file:
+            file.write(text)
+        page.save_figures(plots, drafts)
     print(plain(f"wrote the report to {out}"))
     if figures:
-        names = page.save_figures(sections, figures, suffix)
-        print(plain(f"wrote {', '.join(names) or 'no figures yet'} to {figures}"))
+        names = ", ".join(path.name for path in plots)
+        print(plain(f"wrote {names or 'no figures yet'} to {figures}"))
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise RunError(f"cannot write to {folder}: {error.strerror}") from None

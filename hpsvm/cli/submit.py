@@ -10,6 +10,7 @@ import typer
 from hpsvm.cli.output import plain, report
 from hpsvm.cli.tune import job_options
 from hpsvm.cluster import slurm
+from hpsvm.drafts import Drafts, check_writable
 from hpsvm.errors import InputError
 
 Text = str | None
@@ -40,8 +41,7 @@ def submit(
 
     Other options are passed on to `hpsvm tune`.
     """
-    from hpsvm.job.file import load_job
-    from hpsvm.store.claim import check_writable
+    from hpsvm.job.file import input_files, load_job
 
     arguments = [str(job_file.absolute()), *context.args]
     parent: Any = context.parent
@@ -74,17 +74,19 @@ def submit(
         sys.stdout.write(script)
         return
 
-    from hpsvm.data.inputs import load_inputs
-    from hpsvm.engine.spaces import plan_search
-    from hpsvm.workflows.resume import open_results
+    from hpsvm.formats.overwrites import check_not_inputs, check_outputs
+    from hpsvm.workflows.resume import starting_point
 
     # Bad input should not wait in the queue before it is found.
+    inputs, script_file = [job_file, *input_files(dict(job))], Path(f"{out}.sbatch")
+    check_not_inputs([out], inputs)
     check_writable(out)
-    inputs = load_inputs(job, lambda message: None)
-    strategy = plan_search(inputs.problem, job.request())
-    open_results(inputs.job, inputs, strategy, parsed.params["overwrite"])
-    number = slurm.call("sbatch", "--parsable", script=script).partition(";")[0]
-    Path(f"{out}.sbatch").write_text(script)
+    check_outputs([script_file, Path(f"{out}.log")], inputs)
+    starting_point(job, parsed.params["overwrite"], lambda message: None)
+    with Drafts() as drafts:  # The script appears only if its job was accepted.
+        with drafts.text(script_file) as file:
+            file.write(script)
+        number = slurm.call("sbatch", "--parsable", script=script).partition(";")[0]
     print(f"Submitted batch job {plain(number)}")
     report(f"script and log: {job.out}.sbatch, {job.out}.log")
     report(f"progress: hpsvm show {shlex.quote(str(job.out))}")

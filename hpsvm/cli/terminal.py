@@ -4,13 +4,15 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 from hpsvm.cli.output import Meter, report, report_error
 from hpsvm.cli.summary import opening_line
 from hpsvm.cluster import slurm
 from hpsvm.cluster.launch import leave
+from hpsvm.drafts import abandon_drafts
 from hpsvm.errors import InputError, Interrupted, RunError
 from hpsvm.summary import Summary
 
@@ -18,6 +20,26 @@ if TYPE_CHECKING:
     from hpsvm.engine.dispatch import Progress
 
 _GRACE = 4.0  # Seconds from a signal to the exit, whatever else is hanging by then.
+
+
+@contextmanager
+def unwinding_on_sigterm() -> Iterator[None]:
+    """Make SIGTERM raise as Ctrl-C does, so that drafts are deleted. A `Terminal` takes it over."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second signal need not wait.
+        raise SystemExit(128 + number)
+
+    fatal = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if not fatal or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is stop:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class Terminal:
@@ -87,6 +109,7 @@ class Terminal:
 
     def leave_interrupted(self, reason: str) -> NoReturn:
         self._leaving.acquire()  # The deadline and the main thread may both come here.
+        abandon_drafts()
         self.end()
         if not self.resumable:
             report_error(f"{reason} before the output was complete")

@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,9 @@ from scipy.sparse import issparse
 
 from hpsvm.data import labelling
 from hpsvm.data.checks import check_folds, check_magnitude
+from hpsvm.data.groups import shared_groups, words_per_row
 from hpsvm.data.preprocessing import fit_scaling
-from hpsvm.data.samples import Samples, from_rows
+from hpsvm.data.samples import RANDOM_ROWS, Samples, from_rows
 from hpsvm.data.scene_samples import from_scene
 from hpsvm.dataset import Dataset
 from hpsvm.engine.problems import make_problem
@@ -26,11 +26,27 @@ from hpsvm.formats.maps import NO_CLASS
 from hpsvm.formats.paths import locate
 from hpsvm.formats.polygons import holds_polygons
 from hpsvm.formats.rasters import is_scene
-from hpsvm.formats.text import read_words
+from hpsvm.formats.sizes import check_memory, loading
 from hpsvm.job.job import Job
-from hpsvm.matrix import Matrix, as_dense, packed
+from hpsvm.matrix import Matrix, as_dense, bytes_of, packed
 from hpsvm.problem import Problem
-from hpsvm.validation.splits import HELD, TRAIN, make_roles, roles_from_numbers
+from hpsvm.validation.splits import (
+    HELD,
+    TRAIN,
+    lone_rows,
+    make_roles,
+    roles_from_numbers,
+    split_all_rows,
+)
+
+_OLD_TEST_SPLIT = (
+    "this job keeps the test split of an earlier release, which divided groups, so the test may "
+    "flatter the model; --overwrite starts afresh with whole groups"
+)
+_OLD_FOLDS = (
+    "this job keeps the folds of an earlier release, which leave a class of one row out of some "
+    "training sets; --overwrite starts afresh with that row in all"
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +79,7 @@ class Inputs:
     recipe: Recipe | None
     warnings: list[str]
     overview: Overview | None
+    caveats: list[str]  # Warnings of how `old_splits` has changed the test split or the folds.
 
 
 def _fingerprint(*parts: object) -> str:
@@ -87,23 +104,21 @@ def _check_present(job: Job) -> None:
             )
 
 
-def read_samples(job: Job, notice: Notice) -> Samples:
+def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
     _check_present(job)
     # Some rasters are plain text, and only their labels show what they are.
     mapped = job.labels and not holds_arrays(job.labels) and not holds_arrays(job.train)
     mapped = mapped and job.labels and (holds_polygons(job.labels) or is_scene(job.labels))
-    return from_scene(job, notice) if mapped or is_scene(job.train) else from_rows(job, notice)
+    if mapped or is_scene(job.train):
+        return from_scene(job, notice)
+    return from_rows(job, notice, old_splits)
 
 
 def _words(path: Path, samples: Samples) -> list[str]:
-    """One for each training row. The file may count those that have no label, too."""
-    if samples.labelled is not None:
-        with suppress(InputError):
-            return list(compress(read_words(path, len(samples.labelled)), samples.labelled))
-    return read_words(path, samples.train.X.shape[0])
+    return words_per_row(path, samples.train.X.shape[0], samples.labelled)
 
 
-def _roles(job: Job, samples: Samples, y: np.ndarray) -> np.ndarray:
+def _roles(job: Job, samples: Samples, y: np.ndarray, old_splits: bool) -> np.ndarray:
     train = samples.train
     if job.folds:
         words = _words(job.folds, samples)
@@ -116,13 +131,16 @@ def _roles(job: Job, samples: Samples, y: np.ndarray) -> np.ndarray:
         groups = np.array(_words(Path(job.groups), samples))
     if job.spatial_folds and samples.recipe:
         groups = train.columns["group"]
-    roles = make_roles(job.validation, y, job.family.classifies, job.seed, groups)
+    split = split_all_rows if old_splits else make_roles
+    roles = split(job.validation, y, job.family.classifies, job.seed, groups)
     if job.spatial_folds:
         from hpsvm.scenes.sampling import buffered
 
         roles = buffered(roles, train.columns["place"], job.chosen_buffer)
         if not (roles == TRAIN).any(axis=1).all():
             raise InputError("the buffer leaves a fold no training pixel; use larger blocks")
+        if job.family.classifies and not old_splits:
+            roles[:, lone_rows(y)] = TRAIN  # Even within the buffer.
     return roles
 
 
@@ -178,11 +196,27 @@ def _overview(samples: Samples, y: np.ndarray, test: TestSet | None) -> Overview
     return Overview(pixels.X, pixels.columns["place"] // step, truth, step)
 
 
-def load_inputs(job: Job, notice: Notice) -> Inputs:
-    samples = read_samples(job, notice)
+def _caveats(job: Job, samples: Samples, y: np.ndarray, roles: np.ndarray) -> Iterator[str]:
+    """What `old_splits` does that a fresh job would not."""
+    if job.groups and samples.test and samples.origin == RANDOM_ROWS:
+        yield _OLD_TEST_SPLIT
+    shuffled = not job.folds and job.validation.kind not in ("loo", "time")
+    if shuffled and job.family.classifies and (roles[:, lone_rows(y)] != TRAIN).any():
+        yield _OLD_FOLDS
+
+
+def load_inputs(job: Job, notice: Notice, old_splits: bool = False) -> Inputs:
+    """`old_splits` draws the test rows and the folds of a job begun before format version 3."""
+    with loading(job.train):
+        return _inputs(job, read_samples(job, notice, old_splits), notice, old_splits)
+
+
+def _inputs(job: Job, samples: Samples, notice: Notice, old_splits: bool) -> Inputs:
     schema, tol = samples.train.schema, job.tol or 1e-3
     schema = learn_encoding(samples.train, notice) if schema.categories else schema
     train = encoded(samples.train, schema, notice)
+    # The rows are held as they were read, once more scaled, and once more in the solver's order.
+    check_memory(train.source, 3 * (size := bytes_of(train.X)), held=size)
     check_magnitude(train.source, train.X)
     _refuse_kernel_matrix(train)
     if job.family.classifies:
@@ -199,11 +233,11 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
         weights, tol = np.ones(len(y)), job.tol or 1e-3 * (float(y.std()) if np.ptp(y) else 1.0)
     if len(y) < 2:
         raise InputError(f"{train.source} has only one row")
-    roles = _roles(job, samples, y)
+    roles = _roles(job, samples, y, old_splits)
     check_folds(job.chosen_metric, y, roles)
     if schema.classes:
         folds = len(roles) // job.validation.repeats
-        labelling.review(schema, np.bincount(y), folds, notice)
+        labelling.review(schema, y, roles, folds, notice)
     test = None
     if samples.test:
         rows = encoded(samples.test, schema, notice, "" if job.test else "the test rows")
@@ -237,6 +271,7 @@ def load_inputs(job: Job, notice: Notice) -> Inputs:
         test,
         fingerprints,
         samples.recipe,
-        list(lost),
+        [*lost, *shared_groups(train, samples.test if job.test else None, job.groups)],
         _overview(samples, y, test),
+        list(_caveats(job, samples, y, roles)) if old_splits else [],
     )

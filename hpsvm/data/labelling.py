@@ -11,6 +11,7 @@ from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats.labels import class_numbers, meaning
 from hpsvm.formats.selection import listed
+from hpsvm.validation.splits import TRAIN
 
 _MANY = 20
 
@@ -76,9 +77,15 @@ def weights(
     return np.asarray(class_weights(given, classes, np.bincount(y))[y])
 
 
-def review(schema: Schema, counts: np.ndarray, folds: int, notice: Notice) -> None:
+def review(schema: Schema, y: np.ndarray, roles: np.ndarray, folds: int, notice: Notice) -> None:
+    """Give notice of classes that are too small to validate, and of labels that look alike."""
     names = [f"{a} {b}".strip() for a, b in zip(schema.classes, schema.class_names, strict=True)]
-    if small := [f"{names[k]} ({counts[k]})" for k in np.flatnonzero(counts < folds)]:
+    counts, never_held = np.bincount(y), (roles == TRAIN).all(axis=0)
+    kept = (counts == 1) & (np.bincount(y, never_held) == 1)
+    if kept.any():
+        lone = ", ".join(names[k] for k in np.flatnonzero(kept))
+        notice(f"classes of one row stay in every training set, and are never held out: {lone}")
+    if small := [f"{names[k]} ({counts[k]})" for k in np.flatnonzero((counts < folds) & ~kept)]:
         notice(f"classes with fewer rows than folds are not held out in all: {', '.join(small)}")
     folded = [_loosely(label) for label in schema.classes]
     if alike := [label for label in schema.classes if folded.count(_loosely(label)) > 1]:

@@ -1,23 +1,29 @@
 """A job's training and test rows, and how files of rows give them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from hpsvm.data.checks import check_classes
+from hpsvm.data.groups import with_groups
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
-from hpsvm.fitted import Recipe, Schema
+from hpsvm.fitted import Recipe
 from hpsvm.formats import read_rows_like, read_training_rows, with_labels
 from hpsvm.formats.arrays import holds_arrays
 from hpsvm.formats.cells import is_missing
 from hpsvm.formats.encoding import check_series
 from hpsvm.formats.labels import class_numbers
-from hpsvm.formats.selection import ColumnChoice
+from hpsvm.formats.selection import ColumnChoice, listed
+from hpsvm.formats.sizes import check_memory
 from hpsvm.job.job import Job
 from hpsvm.job.keys import SCENE_KEYS
-from hpsvm.validation.splits import draw_quotas
+from hpsvm.matrix import bytes_of
+from hpsvm.validation.splits import draw_quotas, draw_whole_groups
+
+RANDOM_ROWS = "random rows"
 
 
 @dataclass(frozen=True)
@@ -67,8 +73,9 @@ def _has_label(data: Dataset, notice: Notice) -> np.ndarray | None:
     return ~gaps if gaps.any() else None
 
 
-def _test_rows(job: Job, path: Path, schema: Schema, notice: Notice) -> Dataset | None:
-    test = read_rows_like(path, schema, notice, labelled=not job.test_labels)
+def _test_rows(job: Job, path: Path, train: Dataset, notice: Notice) -> Dataset | None:
+    schema = train.schema
+    test = read_rows_like(path, schema, notice, not job.test_labels, list(train.columns))
     test = with_labels(test, job.test_labels) if job.test_labels else test
     if (kept := _has_label(test, notice)) is not None:
         test = test.part(kept)
@@ -90,7 +97,43 @@ def _from_series(job: Job, notice: Notice) -> Samples:
     return Samples(data.part(past), None if past.all() else data.part(~past), "steps ahead")
 
 
-def from_rows(job: Job, notice: Notice) -> Samples:
+def _split_groups(job: Job, data: Dataset, groups: np.ndarray, notice: Notice) -> Samples:
+    y, quotas = class_quotas(job, data, job.train_fraction or 1, notice)
+    side = draw_whole_groups(y, groups, quotas, job.seed)
+    if side.all():
+        raise InputError(
+            "the groups cannot be divided into training and test rows: every class needs a group "
+            "to train on, and that leaves none"
+        )
+    train = side.copy()
+    if job.train_per_class:
+        train[side] = draw_quotas(y[side], quotas, job.seed)
+    if unused := np.count_nonzero(side & ~train):
+        notice(f"rows of the training groups beyond train_per_class are not used: {unused:,}")
+    if untested := np.setdiff1d(y, y[~side]).tolist():
+        names = class_numbers(data)[1]
+        lost = listed([names[k] for k in untested])
+        notice(f"with groups kept whole, these classes have no test row: {lost}")
+    return Samples(data.part(train), data.part(~side), "rows of other groups")
+
+
+def _split(
+    job: Job, data: Dataset, labelled: np.ndarray | None, notice: Notice, old_splits: bool
+) -> Samples:
+    """Draw the training rows, and leave the others for the test."""
+    if job.groups and not old_splits:
+        data = with_groups(data, job.groups, labelled)
+        if job.train_fraction != 1:
+            return _split_groups(job, data, data.columns[job.groups], notice)
+    elif job.groups:
+        with suppress(InputError):  # The file of such a job lists only the training rows.
+            data = with_groups(data, job.groups, labelled)
+    chosen = draw_quotas(*class_quotas(job, data, job.train_fraction or 1, notice), job.seed)
+    return Samples(data.part(chosen), None if chosen.all() else data.part(~chosen), RANDOM_ROWS)
+
+
+def from_rows(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
+    """With `old_splits`, the test split ignores groups, as it did before format version 3."""
     if given := [key for key in SCENE_KEYS if getattr(job, key) not in (None, [])]:
         raise InputError(f"{given[0]} applies to a scene, but {job.train} holds rows")
     if job.family.target == "series":
@@ -113,8 +156,8 @@ def from_rows(job: Job, notice: Notice) -> Samples:
     if data.labels is None or not len(data.labels):
         raise InputError(f"no row of {data.source} has a label; --labels names a file of them")
     if job.test:
-        return Samples(data, _test_rows(job, job.test, data.schema, notice), "file", labelled=kept)
+        return Samples(data, _test_rows(job, job.test, data, notice), "file", labelled=kept)
     if not job.train_fraction and not job.train_per_class:
         return Samples(data, None, "", labelled=kept)
-    chosen = draw_quotas(*class_quotas(job, data, job.train_fraction or 1, notice), job.seed)
-    return Samples(data.part(chosen), None if chosen.all() else data.part(~chosen), "random rows")
+    check_memory(data.source, 2 * (size := bytes_of(data.X)), held=size)
+    return _split(job, data, kept, notice, old_splits)

@@ -10,6 +10,7 @@ from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe, Schema
 from hpsvm.formats.polygons import holds_polygons
 from hpsvm.formats.rasters import Raster, open_scene
+from hpsvm.formats.sizes import check_memory
 from hpsvm.job.job import Job
 from hpsvm.scenes.bands import choose_bands
 from hpsvm.scenes.features import pixel_features, with_components
@@ -18,6 +19,7 @@ from hpsvm.validation.splits import draw_quotas
 
 _RANDOM_FRACTION, _SPATIAL_FRACTION = 0.1, 0.5
 _OVERVIEW_PIXELS = 65_000
+_PIXEL_BYTES = 9  # Every pixel has a label's code, a row number and a flag.
 
 
 def _groups(job: Job, truth: Truth, places: np.ndarray) -> np.ndarray:
@@ -93,12 +95,17 @@ def _labelled(job: Job, scene: Raster, notice: Notice) -> tuple[Truth, np.ndarra
 
 def from_scene(job: Job, notice: Notice) -> Samples:
     with open_scene(job.train) as scene:
+        pixels = scene.grid.shape[0] * scene.grid.shape[1]
+        check_memory(job.train, _PIXEL_BYTES * pixels)
         truth, mask = _labelled(job, scene, notice)
         used = choose_bands(scene, job.exclude_bands, job.nodata, notice)
         recipe = Recipe(scene.names, used, job.nodata, tuple(sorted(set(job.areas))))
         recipe = with_components(scene, recipe, job.pca) if job.pca else recipe
         wanted, step = truth.codes > 0, int(np.ceil(np.sqrt(truth.codes.size / _OVERVIEW_PIXELS)))
         wanted[::step, ::step] = True
+        # Area profiles are held whole, in single precision. Chosen pixels are copied at least once.
+        profiles = 4 * pixels * bool(recipe.areas)
+        check_memory(job.train, recipe.features * (profiles + 2 * int(wanted.sum())))
         places, X = pixel_features(scene, recipe, wanted)
     shown, labelled = ~(places % step).any(axis=1), truth.codes[tuple(places.T)] > 0
     shown_places, shown_X = places[shown], X[shown]
@@ -114,6 +121,7 @@ def from_scene(job: Job, notice: Notice) -> Samples:
     columns = {"place": places, "group": _groups(job, truth, places)}
     data = Dataset(str(job.train), X, labels, schema, None, columns)
     train, test, origin = _divide(job, data, mask, notice)
+    check_memory(job.train, X.nbytes + 8 * X.shape[1] * int(train.sum()))
     training = replace(data.part(train), X=X[train].astype(np.float64))
     testing = data.part(test) if test.any() else None
     overview = Dataset(data.source, shown_X, None, schema, None, {"place": shown_places})

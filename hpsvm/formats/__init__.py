@@ -1,6 +1,6 @@
 """Readers and writers for users' files. The functions here read rows from any format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -18,6 +18,7 @@ from hpsvm.formats.encoding import Encoder
 from hpsvm.formats.headers import Hints
 from hpsvm.formats.selection import ColumnChoice, later_rows, training_rows
 from hpsvm.formats.sheets import holds_sheet, read_sheet
+from hpsvm.formats.sizes import check_size
 from hpsvm.formats.text import read_words, text_chunks
 from hpsvm.formats.variables import Variables
 from hpsvm.matrix import Matrix, as_sparse, suits_sparse
@@ -45,6 +46,12 @@ def _sparse_rows(variables: Variables, matrix: Matrix) -> Matrix:
     return X
 
 
+def _whole_table(variables: Variables, matrix: Any) -> tables.Table:
+    rows, width = (*matrix.shape, 1)[:2]
+    check_size(variables.source, rows, width)
+    return tables.joined(variables.batches(matrix))
+
+
 def _training_arrays(variables: Variables, choice: ColumnChoice, notice: Notice) -> Dataset:
     if choice.label in variables.arrays:
         variables.labels_name, choice = str(choice.label), replace(choice, label=None)
@@ -56,9 +63,8 @@ def _training_arrays(variables: Variables, choice: ColumnChoice, notice: Notice)
         schema = Schema((), (), matrix.shape[1], "", -1, 1, sparse=True)
         X = _sparse_rows(variables, matrix)
         return Dataset(variables.source, X, labels, schema, form="a sparse matrix")
-    tables.check_size(variables.source, *(*matrix.shape, 1)[:2])
     choice = replace(choice, labelled=choice.labelled and labels is None)
-    data = training_rows(tables.joined(variables.batches(matrix)), choice, notice)
+    data = training_rows(_whole_table(variables, matrix), choice, notice)
     return data if labels is None else replace(data, labels=labels)
 
 
@@ -89,13 +95,15 @@ def _sparse_like(variables: Variables, matrix: Matrix, schema: Schema) -> Datase
     return Dataset(variables.source, _sparse_rows(variables, matrix), None, schema)
 
 
-def read_rows_like(path: Path, schema: Schema, notice: Notice, labelled: bool = True) -> Dataset:
-    """Test rows, with the features that `schema` describes and any labels that they have."""
+def read_rows_like(
+    path: Path, schema: Schema, notice: Notice, labelled: bool = True, aside: Sequence[str] = ()
+) -> Dataset:
+    """Test rows, with the features that `schema` describes, and any labels and `aside` columns."""
     if holds_arrays(path):
         with open_arrays(path) as arrays:
             matrix = (variables := Variables(path, arrays)).matrix(schema.count)
             data = _sparse_like(variables, matrix, schema) or next(
-                later_rows([tables.joined(variables.batches(matrix))], schema, labelled, notice)
+                later_rows([_whole_table(variables, matrix)], schema, labelled, notice, aside)
             )
             if labelled and (data.labels is None or variables.labels_name):
                 return replace(data, labels=variables.own_labels(matrix.shape[0], False, notice))
@@ -103,7 +111,7 @@ def read_rows_like(path: Path, schema: Schema, notice: Notice, labelled: bool = 
     is_libsvm, content = _open(path, Hints.like(schema))
     if is_libsvm:
         return libsvm.read_like(path, content, schema, notice)
-    return next(later_rows([tables.joined(content)], schema, labelled, notice))
+    return next(later_rows([tables.joined(content)], schema, labelled, notice, aside))
 
 
 def _batches(path: Path, schema: Schema, notice: Notice) -> Iterator[Dataset]:

@@ -1,5 +1,7 @@
 """Arrays in HDF5, MATLAB, .npy and .npz files. `FILE:NAME` picks one."""
 
+import errno
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -13,9 +15,11 @@ from scipy import sparse
 
 from hpsvm.errors import InputError
 from hpsvm.formats.paths import check_readable, locate
+from hpsvm.formats.sizes import check_memory
 
 _SUFFIXES = (".h5", ".hdf5", ".he5", ".mat", ".npy", ".npz")
 _DAMAGE = (OSError, ValueError, EOFError, TypeError, LookupError, zipfile.BadZipFile, zlib.error)
+_MATLAB_NUMBERS = ("double", "single", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 
 
 def holds_arrays(path: Path) -> bool:
@@ -51,6 +55,11 @@ def _fields(variables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, each
 
 
+def _matlab_bytes(variables: list[tuple[str, tuple[int, ...], str]]) -> int:
+    """The least that a MATLAB v5 file's arrays take. Doubles may be stored, and read, as bytes."""
+    return sum(math.prod(shape) for _, shape, kind in variables if kind in _MATLAB_NUMBERS)
+
+
 def _matlab_objects(file: h5py.File, names: list[str]) -> dict[str, Any]:
     """A MATLAB v7.3 file's arrays. Text is held as character codes, and a cell as a reference."""
 
@@ -64,6 +73,7 @@ def _matlab_objects(file: h5py.File, names: list[str]) -> dict[str, Any]:
     for name, item in ((name, file[name]) for name in names if name[0] != "#"):
         kind = item.attrs.get("MATLAB_class")
         if "MATLAB_sparse" in item.attrs and "data" in item:
+            check_memory(file.filename, 2 * (item["data"].nbytes + item["ir"].nbytes))
             shape = int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1
             arrays[name] = sparse.csc_array(
                 tuple(item[k][:] for k in ("data", "ir", "jc")), shape
@@ -94,6 +104,7 @@ def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
         return {path.stem: np.load(path, mmap_mode="r")}
     if suffix == ".npz":
         archive = stack.enter_context(np.load(path))
+        check_memory(path, sum(member.file_size for member in archive.zip.infolist()))
         is_sparse = {"format", "shape", "data"} <= set(archive)
         if is_sparse:
             return {path.stem: sparse.csr_array(sparse.load_npz(path))}
@@ -102,6 +113,7 @@ def _contents(path: Path, stack: ExitStack) -> dict[str, Any]:
         from scipy.io import matlab
 
         try:
+            check_memory(path, _matlab_bytes(matlab.whosmat(path)))
             return dict(_fields(matlab.loadmat(path)))
         except matlab.MatReadError as error:
             raise ValueError from error
@@ -132,6 +144,8 @@ def open_arrays(path: Path) -> Iterator[dict[str, Any]]:
         except InputError:
             raise
         except _DAMAGE as error:
+            if getattr(error, "errno", None) == errno.ENOMEM:  # From mapping a .npy file.
+                raise MemoryError(f"cannot map {file}") from None
             if "object" in str(error).lower() and file.suffix.lower() in (".npy", ".npz"):
                 raise InputError(
                     f"{file} holds Python objects; save numbers or plain text"

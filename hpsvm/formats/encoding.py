@@ -9,7 +9,7 @@ from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats.selection import listed
-from hpsvm.formats.tables import check_size
+from hpsvm.formats.sizes import check_size
 from hpsvm.matrix import Matrix
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
-from hpsvm.formats.tables import check_size
+from hpsvm.formats.sizes import check_size
 from hpsvm.formats.text import text_chunks
 from hpsvm.matrix import Matrix, as_sparse, suits_sparse
 
@@ -147,10 +147,11 @@ def _gathered(path: Path, parts: Iterable[_Part], like: Schema | None) -> Datase
                 X[:0].copy(),
             )
         if kept:
-            check_size(path, shape[0], values // shape[0])
+            held = sum(each.rows.nbytes + each.indices.nbytes + each.values.nbytes for each in kept)
+            check_size(path, shape[0], values // shape[0], held)
             kept.append(part)
         else:
-            check_size(path, *shape)
+            check_size(path, *shape, held=X.nbytes)
             _grow(X, shape, shift)
             X[rows + part.rows, part.indices - first] = part.values
         rows = shape[0]

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from hpsvm import kernels
+from hpsvm.drafts import Drafts, writing
 from hpsvm.errors import InputError
 from hpsvm.fitted import Model, Predictor, Scaling, Schema, Scheme
 from hpsvm.formats import libsvm
-from hpsvm.formats.text import read_text, writing
+from hpsvm.formats.text import read_text
 from hpsvm.matrix import as_dense, as_sparse
 
 # In the order of svm-train's -s and -t: our name, and the file's.
@@ -68,7 +69,7 @@ def _vector_lines(model: Model, first_index: int) -> Iterator[str]:
         yield " ".join(f"{index + first_index}:{value}" for index, value in entries)
 
 
-def write_model(path: Path, content: ModelFile) -> None:
+def write_model(path: Path, content: ModelFile, among: Drafts | None = None) -> None:
     model, classes = content.model, content.schema.classes
     kernel = model.kernel
     names: list[str] = [name for name in ("degree", "gamma", "coef0") if name in kernel.parameters]
@@ -86,18 +87,18 @@ def write_model(path: Path, content: ModelFile) -> None:
     elif content.sigma is not None:
         header.update(probA=_spelled(content.sigma))
     header["nr_sv"] = _spelled(model.counts) if classes else ""
-    with writing(path) as file:
+    with writing(path, among) as file:
         file.writelines(f"{key} {value}\n" for key, value in header.items() if value)
         file.write("SV\n")
         lines = zip(model.coef.T, _vector_lines(model, content.schema.first_index), strict=True)
         file.writelines(f"{_spelled(coef)} {vector} \n" for coef, vector in lines)
 
 
-def write_ranges(path: Path, scaling: Scaling) -> None:
+def write_ranges(path: Path, scaling: Scaling, among: Drafts | None = None) -> None:
     """svm-scale maps each range onto 0 to 1 and does not clip, so it can apply any scaling."""
     columns = np.arange(len(scaling.scale)) if scaling.columns is None else scaling.columns
     ends = np.column_stack([scaling.offset, scaling.offset + scaling.scale])
-    with writing(path) as file:
+    with writing(path, among) as file:
         file.write("x\n0 1\n")
         file.writelines(
             f"{k + 1} {_spelled(both)}\n" for k, both in zip(columns, ends, strict=True)

@@ -3,12 +3,13 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 import numpy as np
 
-from hpsvm.errors import InputError, RunError, extra
+from hpsvm.drafts import Drafts, is_stream
+from hpsvm.errors import InputError, extra
 from hpsvm.fitted import Schema
 from hpsvm.formats.labels import meaning
 from hpsvm.formats.palette import NODATA_COLOUR, class_colours
@@ -35,6 +36,16 @@ def check_map_format(path: Path, confidence: bool) -> None:
         raise InputError("a confidence band needs a GeoTIFF; give --out FILE.tif")
     elif path.suffix.lower() != ".png":
         check_format(path, ".tif, .png, .npy, .txt or .csv")
+
+
+def _sidecar(path: Path) -> Path:
+    return Path(f"{path}.aux.xml")
+
+
+def map_files(path: Path) -> list[Path]:
+    """The files that writing a map replaces or removes."""
+    has_sidecar = path.suffix.lower() in GEOTIFF and not is_stream(path)
+    return [path, _sidecar(path)] if has_sidecar else [path]
 
 
 def _whole_labels(schema: Schema) -> list[int] | None:
@@ -64,17 +75,17 @@ def _names(schema: Schema) -> list[str]:
     return [name or label for label, name in zip(schema.classes, schema.class_names, strict=True)]
 
 
-def _write_categories(path: Path, names: dict[int, str]) -> None:
+def _write_categories(file: BinaryIO, names: dict[int, str]) -> None:
     """GeoTIFF has no place for class names, so GDAL and QGIS look for them in this sidecar."""
     root = ElementTree.Element("PAMDataset")
     band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
     categories = ElementTree.SubElement(band, "CategoryNames")
     for code in range(max(names) + 1):
         ElementTree.SubElement(categories, "Category").text = names.get(code, "")
-    ElementTree.ElementTree(root).write(f"{path}.aux.xml", "utf-8")
+    ElementTree.ElementTree(root).write(file, "utf-8")
 
 
-def _write_geotiff(path: Path, chart: Map) -> None:
+def _write_geotiff(path: Path, chart: Map, drafts: Drafts) -> None:
     rasterio, schema, grid = extra("rasterio"), chart.schema, chart.grid
     codes = _codes(schema) if schema.classes else np.array([np.nan], np.float32)
     bands = [codes[chart.values] if schema.classes else chart.values.astype(np.float32)]
@@ -99,10 +110,13 @@ def _write_geotiff(path: Path, chart: Map) -> None:
             file.update_tags(1, **{f"CLASS_{code}": name for code, name in names.items()})
             file.descriptions = ["class" if names else "prediction", "confidence"][: len(bands)]
             file.write(np.stack(bands))
-        path.write_bytes(memory.getbuffer())
-    Path(f"{path}.aux.xml").unlink(missing_ok=True)
-    if paletted:
-        _write_categories(path, names)
+        with drafts.binary(path) as file:
+            file.write(memory.getbuffer())
+    if paletted and not is_stream(path):
+        with drafts.binary(_sidecar(path)) as file:
+            _write_categories(file, names)
+    elif not is_stream(path):
+        drafts.remove(_sidecar(path))
 
 
 def _draw_legend(axes: Any, schema: Schema, colours: np.ndarray, gaps: bool) -> None:
@@ -121,7 +135,7 @@ def _draw_legend(axes: Any, schema: Schema, colours: np.ndarray, gaps: bool) -> 
         text.set_parse_math(False)
 
 
-def _write_picture(path: Path, chart: Map) -> None:
+def _write_picture(file: BinaryIO, chart: Map) -> None:
     from matplotlib.figure import Figure
 
     step = -(-max(chart.grid.shape) // _PICTURE_PIXELS)
@@ -135,22 +149,21 @@ def _write_picture(path: Path, chart: Map) -> None:
     else:
         image = axes.imshow(values, interpolation="nearest")
         figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1)), label="prediction")
-    figure.savefig(path, format="png", bbox_inches="tight", dpi="figure")
+    figure.savefig(file, format="png", bbox_inches="tight", dpi="figure")
 
 
 def write_map(path: Path, chart: Map) -> str:
-    """Returns how nodata is written."""
+    """Write the map, and return what marks its pixels without data."""
     schema, suffix = chart.schema, path.suffix.lower()
     gap = str(_codes(schema)[-1]) if schema.classes else "NaN"
-    try:
-        if suffix in GEOTIFF:
-            _write_geotiff(path, chart)
-        elif suffix == ".png":
-            _write_picture(path, chart)
-            return "white"
-        else:
-            gap = "NaN" if not _whole_labels(schema) else gap  # No label is spelled so.
-            write_predictions(path, chart.values, (*schema.classes, gap) if schema.classes else ())
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from None
+    if suffix in GEOTIFF:
+        with Drafts() as drafts:
+            _write_geotiff(path, chart, drafts)
+    elif suffix == ".png":
+        with Drafts() as drafts, drafts.binary(path) as file:
+            _write_picture(file, chart)
+        return "white"
+    else:
+        gap = "NaN" if not _whole_labels(schema) else gap  # No label is spelled so.
+        write_predictions(path, chart.values, (*schema.classes, gap) if schema.classes else ())
     return gap

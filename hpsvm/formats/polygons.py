@@ -10,6 +10,11 @@ from hpsvm.formats.cells import is_missing
 from hpsvm.formats.paths import check_readable, locate
 
 _SUFFIXES = (".shp", ".zip", ".gpkg", ".geojson", ".json", ".fgb", ".kml", ".gml", ".gdb")
+_SIDECARS = {
+    ".shp": (".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx"),
+    ".gml": (".xsd", ".gfs"),
+    ".gpkg": (".gpkg-wal", ".gpkg-shm"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,13 @@ class Polygons:
 
 def holds_polygons(path: Path) -> bool:
     return locate(path)[0].suffix.lower() in _SUFFIXES
+
+
+def polygon_files(path: Path) -> list[Path]:
+    """The files that may lie beside one of polygons, and belong to it."""
+    file = locate(path)[0]
+    suffixes = _SIDECARS.get(file.suffix.lower(), ())
+    return [file.with_suffix(each) for suffix in suffixes for each in (suffix, suffix.upper())]
 
 
 def read_polygons(path: Path) -> Polygons:

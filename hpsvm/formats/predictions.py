@@ -4,13 +4,15 @@ import csv
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TextIO
 
 import numpy as np
 
+from hpsvm.drafts import writing
 from hpsvm.errors import InputError
 from hpsvm.formats.cells import is_number
 from hpsvm.formats.labels import meaning
-from hpsvm.formats.text import writing
 
 _IMAGES = (".tif", ".tiff", ".gtif", ".png", ".jpg", ".jpeg", ".pdf", ".img", ".hdr", ".nc")
 _NOT_TEXT = (*_IMAGES, ".h5", ".hdf5", ".npz", ".mat", ".xlsx", ".parquet", ".shp", ".gpkg")
@@ -36,6 +38,12 @@ def inert(label: str) -> str:
     return f"'{label}" if label.startswith(tuple("=+-@")) and not is_number(label) else label
 
 
+def _save_array(file: TextIO, array: np.ndarray) -> None:
+    # Given a real file, numpy writes through a C stream of its own, and can miss a full disk.
+    sink: Any = SimpleNamespace(write=file.buffer.write)
+    np.save(sink, array)
+
+
 def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) -> None:
     """`values` are class numbers if there are `classes`. Only .npy keeps their shape."""
     suffix = path.suffix.lower()
@@ -43,7 +51,7 @@ def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) ->
     texts = (spellings[value] if classes else repr(float(value)) for value in values.flat)
     with writing(path) as file:
         if suffix == ".npy":
-            np.save(file.buffer, typed_labels(classes)[values] if classes else values)
+            _save_array(file, typed_labels(classes)[values] if classes else values)
         elif suffix == ".csv":
             csv.writer(file, lineterminator="\n").writerows(zip(chain(["prediction"], texts)))
         else:
@@ -57,7 +65,7 @@ def write_columns(
     suffix, names = path.suffix.lower(), [inert(name) for name in names]
     with writing(path) as file:
         if suffix == ".npy":
-            np.save(file.buffer, values)
+            _save_array(file, values)
             return
         writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t", lineterminator="\n")
         writer.writerow(["prediction"] * likeliest + names)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -147,6 +147,21 @@ def _open_dataset(path: Path) -> Any:
         return rasterio.open(parts[name])
     except rasterio.RasterioIOError as error:
         raise InputError(f"cannot read {file} as an image: {error}") from None
+
+
+def raster_files(path: Path) -> set[Path]:
+    """Every file that GDAL reads for an image, through any number of nested VRTs."""
+    rasterio, file = extra("rasterio"), locate(path)[0]
+    waiting, found = [_beside_header(file) if file.suffix.lower() == ".hdr" else file], set()
+    while waiting:
+        if (file := waiting.pop()).resolve() in found or not file.exists():
+            continue
+        found.add(file.resolve())
+        with suppress(rasterio.RasterioIOError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            with rasterio.open(file.absolute()) as dataset:
+                waiting += map(Path, dataset.files)
+    return found
 
 
 def _colours(dataset: Any) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Which of a table's columns are features and which is the label, in training and later."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -218,8 +219,22 @@ def _match(table: Table, schema: Schema, notice: Notice) -> list[int]:
     return fits[-1]
 
 
+def _set_aside(table: Table, schema: Schema, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Those of the named columns that a later file has. Positions hold only at the same width."""
+    table, found = table.only(table.filled), {}
+    for name in names:
+        with suppress(InputError):
+            k = _find(table, name, by_position=len(table.columns) == schema.width)
+            found[name] = np.array(columns.texts(table.columns[k]))
+    return found
+
+
 def later_rows(
-    batches: Iterable[Table], schema: Schema, with_labels: bool, notice: Notice
+    batches: Iterable[Table],
+    schema: Schema,
+    with_labels: bool,
+    notice: Notice,
+    aside: Sequence[str] = (),
 ) -> Iterator[Dataset]:
     """Columns are matched by name if both files have names. The label may be missing."""
     places: list[int] = []
@@ -232,4 +247,5 @@ def later_rows(
         if not table.names and (late := {*table.filled} - filled - {*places}):
             row = int((table.columns[min(late)] != "").argmax())
             raise InputError(f"{table.where(row, min(late))} was empty so far, but has a value")
-        yield _dataset(table, schema, places[:-1], text, places[-1] if with_labels else -1, "")
+        data = _dataset(table, schema, places[:-1], text, places[-1] if with_labels else -1, "")
+        yield replace(data, columns=_set_aside(table, schema, aside)) if aside else data

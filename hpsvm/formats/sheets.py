@@ -84,6 +84,8 @@ def _parquet(file: Path) -> Iterator[Table]:
                 columns = [_column(batch.column(k)) for k in kept]
                 lines, done = done + 1 + np.arange(len(batch)), done + len(batch)
                 yield Table(str(file), names, columns, lines, "row", "Parquet")
+    except MemoryError:  # Arrow's own is an ArrowException too.
+        raise
     except (pyarrow.ArrowException, OSError):
         raise InputError(f"{file} is damaged, or is not a Parquet file") from None
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.dtypes import StringDType
 
-from hpsvm.dataset import MAX_CELLS
 from hpsvm.errors import InputError
 from hpsvm.formats import cells, headers
 from hpsvm.formats.cells import Row, is_number
 from hpsvm.formats.headers import Hints
+from hpsvm.formats.sizes import check_size
 
 BATCH_CELLS = 1 << 18
 _DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d*,(\d{1,2}|\d{4,}))")  # Not of thousands.
@@ -83,19 +83,12 @@ def guesses(table: Table) -> Iterator[str]:
         yield f"{table.source} has numbers in its header, which starts {', '.join(table.names[:4])}"
 
 
-def check_size(source: object, rows: int, width: int) -> None:
-    if rows * width > MAX_CELLS:
-        raise InputError(
-            f"{source} has at least {rows:,} rows of {width:,} values, and the limit is "
-            f"{MAX_CELLS:,} values; use fewer rows or features"
-        )
-
-
 def joined(batches: Iterable[Table]) -> Table:
-    parts, rows = [], 0
+    parts, rows, held = [], 0, 0
     for batch in batches:
         parts.append(batch)
-        check_size(batch.source, rows := rows + len(batch.lines), len(batch.columns))
+        rows, held = rows + len(batch.lines), held + sum(each.nbytes for each in batch.columns)
+        check_size(batch.source, rows, len(batch.columns), held)
     columns = [np.concatenate(each) for each in zip(*(part.columns for part in parts), strict=True)]
     return replace(parts[0], columns=columns, lines=np.concatenate([part.lines for part in parts]))
 

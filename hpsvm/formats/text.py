@@ -6,11 +6,11 @@ import io
 import lzma
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from hpsvm.errors import InputError, RunError
+from hpsvm.errors import InputError
 
 CHUNK = 1 << 22  # Characters.
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
@@ -40,15 +40,6 @@ def text_chunks(path: Path) -> Iterator[str]:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
     if empty:
         raise InputError(f"{path} is empty")
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[TextIO]:
-    try:
-        with open(path, "w", encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from None
 
 
 def read_text(path: Path) -> str:

@@ -11,7 +11,10 @@ from hpsvm.errors import InputError, Notice
 from hpsvm.formats import columns, tables
 from hpsvm.formats.arrays import describe
 from hpsvm.formats.paths import locate
+from hpsvm.formats.sizes import check_memory, check_size
 from hpsvm.formats.tables import Table
+
+_LABEL_BYTES = 32  # A label is held as a number, as a Python object and as text.
 
 
 def _length(array: Any) -> int:
@@ -49,6 +52,7 @@ class Variables:
         if self.name not in numeric or len(matrix.shape or ()) not in (1, 2) or 0 in matrix.shape:
             raise self._refusal(f"has no rows × features of numbers in {self.name}", "name another")
         if (length := _length(matrix)) and not issparse(matrix):
+            check_size(self.source, length, 1)
             return np.reshape(matrix[(slice(None),)], (1, -1) if length == features else (-1, 1))
         return matrix
 
@@ -62,6 +66,7 @@ class Variables:
         if _length(array) != rows:
             cure = "give one label for each row, with the rows along the first axis"
             raise self._refusal(f"has no list of {rows:,} labels in {name}", cure)
+        check_memory(f"{self.file}:{name}", _LABEL_BYTES * rows)
         values = np.ravel(array.toarray() if issparse(array) else array[(slice(None),)])
         if values.dtype.kind in "biuf":
             return np.array(columns.texts(values))

@@ -1,16 +1,31 @@
 """Reading a job file, and merging it with the command's options."""
 
+import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from hpsvm.errors import InputError
+from hpsvm.formats.overwrites import check_not_inputs
 from hpsvm.formats.paths import locate
 from hpsvm.formats.text import read_text
 from hpsvm.job.job import Job, WorkerKeys, validated
 from hpsvm.job.keys import PATH_KEYS, SPLITS
 from hpsvm.job.spellings import as_texts, as_word
 from hpsvm.parameters import PARAMETERS
+
+_MAYBE_PATHS = ("groups", "scheduler")  # A file; or else a column, or an address.
+
+
+def input_files(keys: Mapping[str, Any], folder: Path = Path()) -> list[Path]:
+    """The files that these job keys name for reading. Relative paths start from `folder`."""
+    named = {k: folder / v for k, v in keys.items() if isinstance(v, str | Path) and k != "out"}
+    return [
+        path
+        for key, path in named.items()
+        if key in PATH_KEYS or (key in _MAYBE_PATHS and os.path.isfile(path))
+    ]
 
 
 def _read_job_file(path: Path) -> dict[str, Any]:
@@ -21,7 +36,7 @@ def _read_job_file(path: Path) -> dict[str, Any]:
     for key in PATH_KEYS:
         if isinstance(keys.get(key), str):
             keys[key] = path.parent / Path(keys[key]).expanduser()
-    for key in ("groups", "scheduler"):  # These name a file, or something else.
+    for key in _MAYBE_PATHS:
         value = keys.get(key)
         if isinstance(value, str) and (value.endswith(".json") or (path.parent / value).is_file()):
             keys[key] = str(path.parent / value)
@@ -55,12 +70,14 @@ def load_job(path: Path | None, options: dict[str, Any]) -> Job:
     keys.update(options)
     keys.setdefault("out", f"{(path or locate(Path(str(keys.get('train'))))[0]).stem}-results.h5")
     job: Job = validated(Job, keys)
+    check_not_inputs([job.out], [path])
     return job
 
 
 def load_worker_keys(path: Path | None, options: dict[str, Any]) -> WorkerKeys:
-    """Likewise, but only the keys for workers."""
+    """Merge the keys for workers only. `out` may be neither the job file nor one of its inputs."""
     keys = (_read_job_file(path) if path else {}) | {k: v for k, v in options.items() if v}
     known = {key: value for key, value in keys.items() if key in WorkerKeys.model_fields}
     workers: WorkerKeys = validated(WorkerKeys, known)
+    check_not_inputs([workers.out], [path, *input_files(keys)])
     return workers

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jinja2
 import matplotlib
 
-from hpsvm.errors import RunError
+from hpsvm.drafts import Drafts
 from hpsvm.report import facts
 from hpsvm.report.model_plots import assessment_plots, map_plots
 from hpsvm.report.search_plots import search_plots, worker_plots
@@ -77,13 +77,11 @@ def render(
     )
 
 
-def save_figures(sections: list[Section], folder: Path, suffix: str) -> list[str]:
-    plots = {f"{plot.name}.{suffix}": plot for each in sections for plot in each.plots}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with _drawing():
-            for name, plot in plots.items():
-                plot.figure.savefig(folder / name, dpi=300, bbox_inches="tight")
-    except OSError as error:
-        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
-    return list(plots)
+def figure_files(sections: list[Section], folder: Path, suffix: str) -> dict[Path, Plot]:
+    return {folder / f"{plot.name}.{suffix}": plot for each in sections for plot in each.plots}
+
+
+def save_figures(plots: dict[Path, Plot], drafts: Drafts) -> None:
+    for path, plot in plots.items():
+        with _drawing(), drafts.binary(path) as file:
+            plot.figure.savefig(file, format=path.suffix[1:], dpi=300, bbox_inches="tight")

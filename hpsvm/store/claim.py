@@ -6,7 +6,6 @@ second. Before each save the writer checks that the claim is still its own, so e
 was wrongly taken for dead cannot overwrite its successor's work.
 """
 
-import glob
 import json
 import os
 import socket
@@ -19,9 +18,10 @@ from typing import Any, Self
 
 import psutil
 
+from hpsvm.drafts import Drafts, check_writable, delete_stale_drafts, is_stream
 from hpsvm.errors import InputError, RunError
 
-_BEAT, _SILENCE = 1.0, 8.0  # Seconds.
+_BEAT, _SILENCE = 1.0, 8.0  # Seconds between heartbeats, and without one until an owner is dead.
 
 
 def _machine() -> str:
@@ -38,7 +38,7 @@ def _read(path: Path) -> dict[str, Any]:
         return {}
 
 
-def _process(pid: int) -> bool:
+def _is_running(pid: int) -> bool:
     try:
         return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
@@ -56,22 +56,7 @@ def is_abandoned(results: Path) -> bool:
         owner, age = _read(claim), time.time() - claim.stat().st_mtime
     except OSError:
         return True
-    return not _process(owner["pid"]) if owner.get("machine") == _machine() else age > 300
-
-
-def check_not_input(out: Path, *sources: Path | None) -> None:
-    # A source may be FILE:NAME.
-    if any(path and f"{path.resolve()}:".startswith(f"{out.resolve()}:") for path in sources):
-        raise InputError(f"{out} is one of the inputs; choose another --out")
-
-
-def check_writable(results: Path) -> None:
-    if results.is_dir():
-        raise InputError(f"cannot write {results}: it is a folder")
-    if not results.parent.is_dir():
-        raise InputError(f"cannot write {results}: there is no folder {results.parent}")
-    if not os.access(results.parent, os.W_OK | os.X_OK) and not results.is_char_device():
-        raise InputError(f"cannot write {results}: the folder is not writable")
+    return not _is_running(owner["pid"]) if owner.get("machine") == _machine() else age > 300
 
 
 class Claim:
@@ -93,7 +78,7 @@ class Claim:
     def _lives(self, owner: dict[str, Any]) -> bool:
         if owner.get("machine") == _machine():
             with suppress(psutil.NoSuchProcess):
-                if not _process(owner["pid"]):
+                if not _is_running(owner["pid"]):
                     return False
                 if abs(psutil.Process(owner["pid"]).create_time() - owner["started"]) < 1:
                     return True
@@ -111,6 +96,8 @@ class Claim:
 
     def __enter__(self) -> Self:
         check_writable(self.results)
+        if is_stream(self.results):
+            raise InputError(f"cannot write {self.results}: results need a regular file")
         try:
             if self._path.exists() and not self._lives(_read(self._path)):
                 self._path.unlink(missing_ok=True)
@@ -127,8 +114,7 @@ class Claim:
                 if not self._path.stat().st_size:
                     self._path.unlink()
             raise InputError(f"cannot write {self.results}: {error.strerror}") from None
-        for draft in self.results.parent.glob(glob.escape(f".{self.results.name}.draft-") + "*"):
-            draft.unlink(missing_ok=True)
+        delete_stale_drafts(self.results)
         self._heartbeat.start()
         return self
 
@@ -142,29 +128,24 @@ class Claim:
                     file.write(self._contents(beat))
 
     def _is_mine(self) -> bool:
-        return self._path.exists() and self._token.encode() in self._path.read_bytes()
+        try:
+            return self._token.encode() in self._path.read_bytes()
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise RunError(f"cannot read {self._path}: {error.strerror}") from None
 
     def replace(self, contents: memoryview) -> None:
         """Replace the results atomically. If that fails, the old file stays as it was."""
-        draft = self.results.with_name(f".{self.results.name}.draft-{self._token}")
-        try:
-            with open(draft, "xb") as file:
+        with Drafts() as drafts:
+            with drafts.binary(self.results) as file:
                 file.write(contents)
-                file.flush()
-                os.fsync(file.fileno())
             if not self._is_mine():
                 raise RunError(f"another run has taken over {self.results}, so this one stops")
-            draft.replace(self.results)
-        except OSError as error:
-            kept = "; its last good state is kept" if self.results.exists() else ""
-            raise RunError(f"cannot write {self.results}: {error.strerror}{kept}") from None
-        finally:
-            with suppress(OSError):
-                draft.unlink()
 
     def __exit__(self, *details: object) -> None:
         self._released.set()
         self._heartbeat.join()
-        with suppress(OSError):
+        with suppress(OSError, RunError):
             if self._is_mine():
                 self._path.unlink()

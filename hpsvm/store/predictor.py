@@ -4,17 +4,16 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-import h5py
-
 from hpsvm.fitted import Model, Predictor, Recipe, Scaling, Schema
 from hpsvm.kernels import kernel_of
 from hpsvm.matrix import packed, unpacked
+from hpsvm.store.checksums import GroupWriter, StoredGroup
 
 _ARRAYS = ("rows", "counts", "coef", "bias")
 _OPTIONAL = ("sigmoids", "weights", "history")
 
 
-def write_predictor(group: h5py.Group, predictor: Predictor) -> None:
+def write_predictor(group: GroupWriter, predictor: Predictor) -> None:
     model, scaling = predictor.model, predictor.scaling
     for name in _ARRAYS:
         group[name] = getattr(model, name)
@@ -44,11 +43,11 @@ def _fields(text: str) -> dict[str, Any]:
     return {key: _frozen(value) for key, value in json.loads(text).items()}
 
 
-def read_schema(group: h5py.Group) -> Schema:
+def read_schema(group: StoredGroup) -> Schema:
     return Schema(**_fields(group.attrs["schema"]))
 
 
-def read_predictor(group: h5py.Group) -> Predictor:
+def read_predictor(group: StoredGroup) -> Predictor:
     attrs = group.attrs
     columns = group["columns"][:] if "columns" in group else None
     kernel = json.loads(attrs["kernel"])

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +18,7 @@ from hpsvm import __version__
 from hpsvm.engine.trials import Partial, Trials
 from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor, Schema
+from hpsvm.store.checksums import CheckedGroup, GroupWriter, StoredGroup, checked_file
 from hpsvm.store.claim import is_abandoned
 from hpsvm.store.predictor import read_predictor, read_schema, write_predictor
 from hpsvm.store.trials import read_trials, write_trials
@@ -25,8 +26,18 @@ from hpsvm.summary import Figures, Summary
 from hpsvm.tasks import Sums
 from hpsvm.validation.splits import HELD, TRAIN
 
-FORMAT, FORMAT_VERSION = "hpsvm results", 2
+FORMAT, FORMAT_VERSION = "hpsvm results", 3
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "h5py")
+
+
+@dataclass
+class Provenance:
+    """How the stored work came about, as far as the job's keys do not say."""
+
+    first_version: int = FORMAT_VERSION  # The format version in which the job was begun.
+    solver: str = ""  # Of the latest run: "small" or "large". Empty before format version 3.
+    warnings: list[str] = field(default_factory=list)  # Those that every later run repeats.
+    inputs: list[str] = field(default_factory=list)  # The job's files, from the results' folder.
 
 
 @dataclass
@@ -36,7 +47,8 @@ class Results:
     roles: np.ndarray
     trials: Trials
     earlier: Trials  # From earlier runs, and not asked for by this one so far. Stored as /spare.
-    summary: Summary | None = None  # Until the first save.
+    summary: Summary | None = None  # None until the first save.
+    provenance: Provenance = field(default_factory=Provenance)
     pending: dict[str, Partial] = field(default_factory=dict)
     predictor: Predictor | None = None
     fitted_params: dict[str, Any] | None = None  # Those of the predictor.
@@ -52,7 +64,7 @@ class Snapshot:
     versions: dict[str, str]
     fingerprints: dict[str, str]
     trials: dict[str, np.ndarray]
-    sign: int  # Times a score, it gives a cost.
+    sign: int  # 1 if a lower score is better, and −1 if a higher one is.
     views: dict[str, np.ndarray]
     schema: Schema | None
 
@@ -63,14 +75,16 @@ def _versions() -> str:
     return json.dumps({"hpsvm": __version__, "python": python_version(), **libraries})
 
 
-def _write_test(group: h5py.Group, test: Figures) -> None:
+def _write_test(group: GroupWriter, test: Figures) -> None:
     group.attrs.update({k: v for k, v in test.items() if isinstance(v, int | float | str)})
     if "confusion" not in test:
         return
-    classes = group.create_dataset("classes", data=test["confusion"]["labels"])
+    classes = group.hdf5.create_dataset("classes", data=test["confusion"]["labels"])
     classes.make_scale("class")
-    confusion = group.create_dataset("confusion", data=test["confusion"]["counts"])
-    for axis, label in zip(confusion.dims, ("true class", "predicted class"), strict=True):
+    group["confusion"] = test["confusion"]["counts"]
+    for axis, label in zip(
+        group.hdf5["confusion"].dims, ("true class", "predicted class"), strict=True
+    ):
         axis.label = label
         axis.attach_scale(classes)
     group["per_class_accuracy"] = np.array([row["accuracy"] for row in test["classes"]], float)
@@ -80,7 +94,7 @@ def serialise(results: Results) -> memoryview:
     """The whole file, in memory: HDF5 does not survive a full disk gracefully."""
     assert results.summary
     buffer, status = io.BytesIO(), results.summary["status"]
-    with h5py.File(buffer, "w") as file:
+    with checked_file(buffer) as file:
         file.attrs.update(
             format=FORMAT,
             format_version=FORMAT_VERSION,
@@ -89,19 +103,20 @@ def serialise(results: Results) -> memoryview:
             fingerprints=json.dumps(results.fingerprints),
             summary=json.dumps(results.summary),
             versions=_versions(),
+            provenance=json.dumps(asdict(results.provenance)),
         )
         file["folds/training"] = (results.roles & TRAIN).astype(bool)
         file["folds/held_out"] = (results.roles & HELD).astype(bool)
         trials, earlier = results.trials, results.earlier
-        write_trials(file.create_group("trials"), trials, trials.started(), status != "complete")
-        file["trials"].attrs.update(
+        write_trials(file.group("trials"), trials, trials.started(), status != "complete")
+        file.group("trials").attrs.update(
             metric=results.summary["metric"], lower_is_better=trials.sign > 0
         )
         if earlier.index:
             rows = np.array(list(earlier.index.values()))
-            write_trials(file.create_group("spare"), earlier, rows, False)
+            write_trials(file.group("spare"), earlier, rows, False)
         for key, partial in results.pending.items():
-            group = file.create_group(f"pending/{key}")
+            group = file.group(f"pending/{key}")
             group.attrs["seconds"] = partial.seconds
             group["done"] = sorted(partial.done)
             for name, values in partial.sums.items():
@@ -109,28 +124,31 @@ def serialise(results: Results) -> memoryview:
         for name, values in results.views.items():
             file[f"views/{name}"] = values
         if results.predictor:
-            write_predictor(file.create_group("model"), results.predictor)
-            file["model"].attrs["params"] = json.dumps(results.fitted_params)
+            write_predictor(file.group("model"), results.predictor)
+            file.group("model").attrs["params"] = json.dumps(results.fitted_params)
         if results.summary["test"]:
-            _write_test(file.create_group("test"), results.summary["test"])
+            _write_test(file.group("test"), results.summary["test"])
     return buffer.getbuffer()
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def _opened(path: Path) -> Iterator[StoredGroup]:
     try:
         # The writer only ever renames, so locks are needless, and they often fail on Lustre.
         with open(path, "rb") as stream, h5py.File(stream, "r") as file:
-            if str(file.attrs.get("format")) != FORMAT:
-                raise InputError(f"{path} is not a results file of hpsvm")
-            if (found := file.attrs["format_version"]) > FORMAT_VERSION:
+            # A number is safe to read unchecked, but text is not; see `store.checksums`.
+            found = file.attrs.get("format_version", 0)
+            root = CheckedGroup(file) if 3 <= found <= FORMAT_VERSION else file
+            if str(root.attrs.get("format")) != FORMAT or not found:
+                raise InputError(f"{path} is damaged, or is not a results file of hpsvm")
+            if found > FORMAT_VERSION:
                 raise InputError(f"{path} has format version {found}; upgrade hpsvm to read it")
-            yield file
+            yield root
     except InputError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError):
+    except (OSError, LookupError, ValueError, TypeError, RuntimeError, OverflowError):
         raise InputError(f"{path} is damaged, or is not a results file of hpsvm") from None
 
 
@@ -148,8 +166,20 @@ def read_model(path: Path) -> Predictor:
         return read_predictor(file["model"])
 
 
-def _views(file: h5py.File) -> dict[str, np.ndarray]:
+def _views(file: StoredGroup) -> dict[str, np.ndarray]:
     return {name: np.asarray(values[()]) for name, values in file.get("views", {}).items()}
+
+
+def _provenance(file: StoredGroup) -> Provenance:
+    if "provenance" not in file.attrs:
+        return Provenance(int(file.attrs["format_version"]))
+    return Provenance(**json.loads(file.attrs["provenance"]))
+
+
+def read_origins(path: Path) -> tuple[dict[str, Any], Provenance]:
+    """The job's keys, and the provenance."""
+    with _opened(path) as file:
+        return json.loads(file.attrs["job"]), _provenance(file)
 
 
 def read_snapshot(path: Path) -> Snapshot:
@@ -180,6 +210,7 @@ def read_results(path: Path) -> Results:
             trials=Trials(*shape),
             earlier=earlier,
             summary=json.loads(file.attrs["summary"]),
+            provenance=_provenance(file),
             views=_views(file),
         )
         for key, group in file.get("pending", {}).items():

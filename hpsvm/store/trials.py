@@ -1,13 +1,13 @@
 """The table of trials as an HDF5 group, with a dataset for each column."""
 
-import h5py
 import numpy as np
 
 from hpsvm.engine.trials import PER_FOLD, STATUSES, Trials
 from hpsvm.parameters import PARAMETERS
+from hpsvm.store.checksums import GroupWriter, StoredGroup
 
 
-def write_trials(group: h5py.Group, trials: Trials, rows: np.ndarray, searching: bool) -> None:
+def write_trials(group: GroupWriter, trials: Trials, rows: np.ndarray, searching: bool) -> None:
     for name in ("kernel", *PARAMETERS, "round", "finished", *PER_FOLD):
         group[name] = trials[name][rows]
     group["score"] = trials.scores()[rows]
@@ -19,7 +19,7 @@ def write_trials(group: h5py.Group, trials: Trials, rows: np.ndarray, searching:
     group["cause"] = column[rows]
 
 
-def read_trials(group: h5py.Group, trials: Trials) -> None:
+def read_trials(group: StoredGroup, trials: Trials) -> None:
     """Append a stored table's points and folds to `trials`."""
     first = len(trials)
     columns = {name: group[name][:].tolist() for name in PARAMETERS if name in group}

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from hpsvm.errors import InputError
 
@@ -45,10 +46,46 @@ def parse_validation(text: str) -> Validation:
     )
 
 
+def lone_rows(y: np.ndarray) -> np.ndarray:
+    """A mask of the rows that are alone in their class."""
+    _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
+    return np.asarray(counts[classes] == 1)
+
+
 def make_roles(
     validation: Validation, y: np.ndarray, stratify: bool, seed: int, groups: Any = None
 ) -> np.ndarray:
-    """Shuffle and split. Classes are spread evenly over the folds when `stratify` is set."""
+    """Shuffle and split. With `stratify`, y holds classes, which are spread evenly over the folds.
+
+    A class of one row is never held out, except by leave-one-out and by folds in time. Its whole
+    group stays with it, as long as that leaves a group for every fold.
+    """
+    if not stratify or validation.kind in ("loo", "time") or not (kept := lone_rows(y)).any():
+        return split_all_rows(validation, y, stratify, seed, groups)
+    if validation.kind == "holdout":  # It trains on at least one row of each class.
+        return split_all_rows(validation, y, stratify, seed)
+    units, name = np.arange(len(y)), "rows"
+    if groups is not None and validation.kind != "kfold":
+        units, name = np.asarray(groups), "groups"
+        if len(np.setdiff1d(units, units[kept])) >= validation.folds:
+            kept = np.isin(units, units[kept])
+    if (count := len(np.unique(units[~kept]))) < validation.folds:
+        raise InputError(
+            f"cv asks for {validation.folds} folds, but there are only {count} {name} "
+            "besides the classes of one row, which are never held out"
+        )
+    rest = split_all_rows(
+        validation, y[~kept], True, seed, None if groups is None else units[~kept]
+    )
+    roles = np.full((len(rest), len(y)), TRAIN, np.int8)
+    roles[:, ~kept] = rest
+    return roles
+
+
+def split_all_rows(
+    validation: Validation, y: np.ndarray, stratify: bool, seed: int, groups: Any = None
+) -> np.ndarray:
+    """Like `make_roles`, but a class of one row is held out like any other."""
     from sklearn import model_selection as splitters
 
     n, folds = len(y), validation.folds
@@ -116,6 +153,36 @@ def draw_quotas(y: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:
     for label, quota in enumerate(quotas):
         chosen[rng.permutation(np.flatnonzero(y == label))[:quota]] = True
     return chosen
+
+
+def draw_whole_groups(
+    y: np.ndarray, groups: np.ndarray, quotas: np.ndarray, seed: int
+) -> np.ndarray:
+    """A random mask of whole groups, with about quotas[k] rows of class k and at least one.
+
+    Groups are visited in random order, and change sides if that brings the classes' shares nearer
+    to their quotas. Later sweeps also give each class a row on both sides, where that is possible.
+    """
+    groups, totals = np.unique(groups, return_inverse=True)[1], np.bincount(y)
+    counts = csr_array((np.ones(len(y), int), (groups, y)))  # (groups, classes)
+    order = np.random.default_rng(seed).permutation(counts.shape[0])
+    taken, have = np.zeros(len(order), bool), np.zeros(len(totals), int)
+
+    def cost(rows: np.ndarray, classes: np.ndarray, both_sides: bool) -> float:
+        # A squared share is below 1, so an untested class outweighs all the shares, and an
+        # untrained class outweighs all the untested ones.
+        share, weight = (rows - quotas[classes]) / totals[classes], len(totals) + 1
+        lost = weight * (weight * (rows == 0).sum() + (rows == totals[classes]).sum())
+        return float(share @ share + both_sides * lost)
+
+    for both_sides in (False, False, True, True):
+        for group in order:
+            own = slice(counts.indptr[group], counts.indptr[group + 1])
+            classes = counts.indices[own]
+            moved = have[classes] + (-1 if taken[group] else 1) * counts.data[own]
+            if cost(moved, classes, both_sides) < cost(have[classes], classes, both_sides):
+                taken[group], have[classes] = not taken[group], moved
+    return np.asarray(taken[groups])
 
 
 def draw_fraction(y: np.ndarray, fraction: float, seed: int) -> np.ndarray:

@@ -15,11 +15,11 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import Launch, skip_library_destructors
 from hpsvm.cluster.processes import ProcessExecutor
 from hpsvm.cluster.threads import ThreadExecutor
+from hpsvm.drafts import check_writable
 from hpsvm.engine.memory import MemoryBudget
 from hpsvm.errors import InputError, Notice
 from hpsvm.job.job import WorkerKeys
 from hpsvm.needs import MemoryNeed, size_text
-from hpsvm.store.claim import check_writable
 
 
 class WorkerFinished(BaseException):

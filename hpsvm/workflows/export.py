@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hpsvm.drafts import Drafts, writing
 from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor
 from hpsvm.formats.encoding import title_of
@@ -19,12 +20,12 @@ from hpsvm.formats.libsvm_model import (
     write_model,
     write_ranges,
 )
+from hpsvm.formats.overwrites import check_outputs
 from hpsvm.formats.predictions import inert
 from hpsvm.formats.selection import listed
-from hpsvm.formats.text import writing
-from hpsvm.store.claim import check_not_input, check_writable
 from hpsvm.store.results import read_model, read_snapshot
 from hpsvm.store.trials import flat_columns
+from hpsvm.workflows.origins import results_and_inputs
 
 
 def _cell(value: object) -> object:
@@ -33,9 +34,9 @@ def _cell(value: object) -> object:
     return "" if value != value else value
 
 
-def _write_trials(path: Path, trials: dict[str, np.ndarray]) -> None:
+def _write_trials(path: Path, trials: dict[str, np.ndarray], among: Drafts | None = None) -> None:
     columns = flat_columns(trials)
-    with writing(path) as file:
+    with writing(path, among) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(columns)
         cells = (map(_cell, column.tolist()) for column in columns.values())
@@ -65,30 +66,46 @@ def _labels(classes: tuple[str, ...]) -> tuple[tuple[str, ...], bool]:
     return tuple(str(int(value)) for value in (values if own else range(1, len(classes) + 1))), own
 
 
-def export(results: Path, stem: Path) -> Iterator[str]:
-    """Write the files, and yield lines for the user. The trials come first, as they always can."""
-    run = read_snapshot(results)
-    summary = run.summary
-    trials, model, ranges = (Path(f"{stem}{end}") for end in ("-trials.csv", ".model", ".range"))
-    for path in (trials, model, ranges):
-        check_not_input(path, results)
-        check_writable(path)
-    _write_trials(trials, run.trials)
-    yield f"wrote {summary['trials']:,} trials to {trials}"
-
+def _exportable_model(results: Path) -> Predictor:
     predictor = read_model(results)
     if obstacles := list(_obstacles(predictor)):
         raise InputError(f"LIBSVM's format cannot express {'; or '.join(obstacles)}")
+    return predictor
+
+
+def export(results: Path, stem: Path) -> Iterator[str]:
+    """Write the files, and yield lines for the user. Without a model, the trials go alone."""
+    run = read_snapshot(results)
+    summary = run.summary
+    trials, model, ranges = (Path(f"{stem}{end}") for end in ("-trials.csv", ".model", ".range"))
+    check_outputs([trials, model, ranges], results_and_inputs(results))
+    wrote_trials = f"wrote {summary['trials']:,} trials to {trials}"
+    try:
+        predictor = _exportable_model(results)
+    except InputError:
+        _write_trials(trials, run.trials)
+        yield wrote_trials
+        raise
+
     schema, (labels, own) = predictor.schema, _labels(predictor.schema.classes)
     # An LS-SVM is trained otherwise, but predicts as these do.
     kind = summary["model"] if summary["model"] in TYPES else "svc" if labels else "svr"
-    write_model(model, ModelFile(kind, predictor.model, replace(schema, classes=labels)))
+    content = ModelFile(kind, predictor.model, replace(schema, classes=labels))
+    scaled, had_ranges = predictor.scaling.method != "none", ranges.is_file()
+    with Drafts() as drafts:
+        _write_trials(trials, run.trials, drafts)
+        write_model(model, content, drafts)
+        if scaled:
+            write_ranges(ranges, predictor.scaling, drafts)
+        else:
+            drafts.remove(ranges)
+    yield wrote_trials
     yield f"wrote the model to {model}"
-    if predictor.scaling.method == "none":
-        yield "the data were not scaled, so there is no range file"
-    else:
-        write_ranges(ranges, predictor.scaling)
+    if scaled:
         yield f"wrote the scaling to {ranges}; pass data through svm-scale -r with it first"
+    else:
+        removed = f"; the old {ranges} is removed" * had_ranges
+        yield f"the data were not scaled, so there is no range file{removed}"
     if not own:
         pairs = (
             f"{number} = {label}" for number, label in zip(labels, schema.classes, strict=True)

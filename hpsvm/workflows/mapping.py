@@ -12,6 +12,7 @@ from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor, Recipe
 from hpsvm.formats.maps import NO_CLASS, Map, write_map
 from hpsvm.formats.rasters import Raster
+from hpsvm.formats.sizes import check_memory
 from hpsvm.scenes.bands import match_bands
 from hpsvm.scenes.features import tiles
 from hpsvm.workflows.observer import Observer
@@ -42,6 +43,9 @@ def draw_map(
     observer: Observer,
 ) -> Map:
     shape, classes = scene.grid.shape, predictor.schema.classes
+    # The map is copied as it is written. Area profiles are held whole, in single precision.
+    pixel_bytes = (4 if classes else 16) + confident + 4 * recipe.features * bool(recipe.areas)
+    check_memory(f"the map of {scene.source}", pixel_bytes * shape[0] * shape[1])
     values = np.full(shape, NO_CLASS, np.int16) if classes else np.full(shape, np.nan)
     confidence, done = np.zeros(shape, np.uint8) if confident else None, 0
 

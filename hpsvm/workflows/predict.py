@@ -14,20 +14,22 @@ from hpsvm.families import FAMILIES
 from hpsvm.fitted import Predictor
 from hpsvm.formats import read_batches_like, read_rows_like
 from hpsvm.formats.encoding import check_series
-from hpsvm.formats.maps import check_map_format
+from hpsvm.formats.maps import check_map_format, map_files
+from hpsvm.formats.overwrites import check_outputs
 from hpsvm.formats.predictions import check_format, write_columns, write_predictions
 from hpsvm.formats.rasters import is_scene, open_scene
 from hpsvm.formats.text import count_lines
+from hpsvm.job.file import input_files
 from hpsvm.job.job import WorkerKeys
 from hpsvm.models import prediction
 from hpsvm.models.error_bars import Posterior, posterior_need
 from hpsvm.models.forecasts import forecast
-from hpsvm.store.claim import check_not_input, check_writable
 from hpsvm.store.results import read_model, read_summary
 from hpsvm.summary import Summary
 from hpsvm.workflows.backends import Host
 from hpsvm.workflows.mapping import draw_map, recipe_for, save_map
 from hpsvm.workflows.observer import Observer
+from hpsvm.workflows.origins import results_and_inputs
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,8 @@ def check_takes_rows(predictor: Predictor) -> None:
 def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Observer) -> str:
     """Write the predictions to `keys.out`, and return a line that says so."""
     source, out = request.source, keys.out
-    check_not_input(out, request.results, source)
-    check_writable(out)
+    inputs = [*results_and_inputs(request.results), source, *input_files(dict(keys))]
+    check_outputs(map_files(out), inputs)
     predictor, mapping = read_model(request.results), source is not None and is_scene(source)
     _check(request, predictor, mapping, out)
     if request.steps:

@@ -7,17 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from hpsvm.dataset import Dataset
+from hpsvm.drafts import writing
 from hpsvm.engine.dispatch import Dispatcher
 from hpsvm.engine.streaming import predict_rows
 from hpsvm.errors import InputError
 from hpsvm.formats import libsvm
 from hpsvm.formats.labels import target_values
 from hpsvm.formats.libsvm_model import ModelFile, read_model
-from hpsvm.formats.text import count_lines, writing
+from hpsvm.formats.overwrites import check_outputs
+from hpsvm.formats.text import count_lines
 from hpsvm.job.job import WorkerKeys
 from hpsvm.matrix import Matrix
 from hpsvm.models.prediction import prediction_need
-from hpsvm.store.claim import check_not_input, check_writable
 from hpsvm.validation.assessment import squared_correlation
 from hpsvm.workflows.backends import Host
 from hpsvm.workflows.observer import Observer
@@ -70,8 +71,7 @@ def _score_lines(kind: str, truth: np.ndarray, predicted: np.ndarray) -> list[st
 
 def predict(testing: Testing, keys: WorkerKeys, host: Host, observer: Observer) -> list[str]:
     """Write the predictions to `keys.out`. Returns the lines to print."""
-    check_not_input(keys.out, testing.source, testing.model)
-    check_writable(keys.out)
+    check_outputs([keys.out], [testing.source, testing.model])
     content = read_model(testing.model)
     lines, predictor, classes = (
         _opening_lines(testing, content),

@@ -18,7 +18,8 @@ from hpsvm.fitted import Model
 from hpsvm.formats import libsvm
 from hpsvm.formats.labels import target_values
 from hpsvm.formats.libsvm_model import LARGEST_LABEL, ModelFile, write_model
-from hpsvm.formats.tables import check_size
+from hpsvm.formats.overwrites import check_outputs
+from hpsvm.formats.sizes import check_size
 from hpsvm.job.job import WorkerKeys
 from hpsvm.kernels import KERNELS
 from hpsvm.matrix import Matrix, as_dense
@@ -26,7 +27,6 @@ from hpsvm.problem import Problem
 from hpsvm.scoring.calibration import fit_sigmoids
 from hpsvm.scoring.held_out import CALIBRATION_FOLDS, HeldOut, dealt_roles
 from hpsvm.search.space import Point
-from hpsvm.store.claim import check_not_input, check_writable
 from hpsvm.validation.assessment import squared_correlation
 from hpsvm.validation.splits import HELD, TRAIN
 from hpsvm.workflows.backends import Host
@@ -188,8 +188,7 @@ def _problem(training: Training, X: Matrix, y: np.ndarray, weights: np.ndarray) 
 def train(training: Training, keys: WorkerKeys, host: Host, observer: Observer) -> list[str]:
     """Write the model to `keys.out`, or cross-validate. Returns the lines to print."""
     if not training.folds:
-        check_not_input(keys.out, training.source)
-        check_writable(keys.out)
+        check_outputs([keys.out], [training.source])
     data = libsvm.read(training.source, libsvm.text_of(training.source))
     values, X, serials = target_values(data, "LIBSVM's labels are numbers"), data.X, None
     check_magnitude(data.source, X)

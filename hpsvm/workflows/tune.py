@@ -9,27 +9,28 @@ from typing import Any
 import numpy as np
 
 from hpsvm.cluster.executor import Executor
-from hpsvm.data.inputs import Inputs, TestSet, load_inputs
+from hpsvm.data.inputs import Inputs, TestSet
 from hpsvm.engine.advice import model_warnings, search_warnings
 from hpsvm.engine.coordinator import Coordinator
 from hpsvm.engine.dispatch import Dispatcher, Progress
 from hpsvm.engine.memory import MemoryBudget
-from hpsvm.engine.spaces import plan_search
 from hpsvm.engine.streaming import Stream, prediction_flops
 from hpsvm.engine.timeline import Timeline
 from hpsvm.engine.trials import params_of
 from hpsvm.errors import Interrupted, RunError
 from hpsvm.fitted import Predictor
+from hpsvm.formats.overwrites import check_not_inputs
+from hpsvm.job.file import input_files
 from hpsvm.job.job import Job
 from hpsvm.matrix import values_per_row
 from hpsvm.search import Strategy
-from hpsvm.store.claim import Claim, check_not_input
+from hpsvm.store.claim import Claim
 from hpsvm.store.results import Results, serialise
 from hpsvm.summary import Figures, Summary
 from hpsvm.workflows import evaluation
 from hpsvm.workflows.backends import Host
 from hpsvm.workflows.observer import Observer
-from hpsvm.workflows.resume import open_results
+from hpsvm.workflows.resume import starting_point
 from hpsvm.workflows.summary import findings, outline
 
 _SAVE_SECONDS, _REPORT_SECONDS = float(os.environ.get("HPSVM_SAVE_SECONDS", 2)), 0.2
@@ -55,7 +56,8 @@ class Run:
         self.earlier_seconds = self.earlier["seconds"] if self.earlier else {}
         self.phase, self.phase_started = "search", time.monotonic()
         self.seconds = dict.fromkeys(("search", "refit", "test"), 0.0)
-        self.warnings, self.tested = list(inputs.warnings), 0
+        self.warnings = [*inputs.warnings, *inputs.caveats, *results.provenance.warnings]
+        self.tested = 0
         self.test: Figures | None = None
         self.views: evaluation.Views = {}
         self.search_finished = False
@@ -232,24 +234,21 @@ class Run:
 def run_job(job: Job, host: Host, observer: Observer, overwrite: bool) -> Summary:
     """Run a job to its end and return its summary."""
     job = job.model_copy(update={"out": job.out.resolve() if job.out.is_symlink() else job.out})
-    check_not_input(
-        job.out, job.train, job.test, job.labels, job.test_labels, job.train_mask, job.folds
-    )
+    check_not_inputs([job.out], input_files(dict(job)))
     with ExitStack() as stack:
         claim = stack.enter_context(Claim(job.out))
         notices: list[str] = []  # Held back, so that bad input gets one line and no more.
-        inputs = load_inputs(job, notices.append)
-        job = inputs.job
-        strategy = plan_search(inputs.problem, job.request())
-        results, finished = open_results(job, inputs, strategy, overwrite)
-        if finished and results.summary:
-            observer.notice(f"{job.out} already holds this job's results")
+        start = starting_point(job, overwrite, notices.append)
+        job, inputs, results = start.inputs.job, start.inputs, start.results
+        if start.finished and results.summary:
+            for message in (f"{job.out} already holds this job's results", *start.caveats):
+                observer.notice(message)
             return results.summary
         need = job.family.memory_need(inputs.problem)
         executor = stack.enter_context(host.workers(job, need, observer.notice))
+        if results.summary:
+            notices += [f"carrying on from the work saved in {job.out}", *start.caveats]
         for message in notices:
             observer.notice(message)
-        if results.summary:
-            observer.notice(f"carrying on from the work saved in {job.out}")
-        run = Run(job, inputs, strategy, results, claim, observer)
+        run = Run(job, inputs, start.strategy, results, claim, observer)
         return run.execute(executor, host.budget(job, executor))

@@ -1,0 +1,50 @@
+"""The rows' groups, such as subjects or sites, which a test must not share with training."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from hpsvm.dataset import Dataset
+from hpsvm.errors import InputError
+from hpsvm.formats.labels import meaning
+from hpsvm.formats.selection import listed
+from hpsvm.formats.text import read_words
+
+
+def words_per_row(path: Path, rows: int, labelled: np.ndarray | None) -> list[str]:
+    """One word for each of `rows`. The file may also count the rows that `labelled` leaves out."""
+    if labelled is not None:
+        with suppress(InputError):
+            return list(compress(read_words(path, len(labelled)), labelled))
+    return read_words(path, rows)
+
+
+def with_groups(data: Dataset, groups: str, labelled: np.ndarray | None) -> Dataset:
+    """Rows that are yet to be split, with the column `groups`, which may be read from a file."""
+    if groups in data.columns:
+        return data
+    try:
+        words = words_per_row(Path(groups), data.X.shape[0], labelled)
+    except InputError as error:
+        raise InputError(
+            f"{error}; the test split keeps groups whole, so the file must give a group for "
+            f"every row of {data.source}"
+        ) from None
+    return replace(data, columns={**data.columns, groups: np.array(words)})
+
+
+def shared_groups(train: Dataset, test: Dataset | None, groups: str | None) -> Iterator[str]:
+    """A warning, if the test rows name their groups and some of those are trained on."""
+    if not groups or not test or groups not in train.columns or groups not in test.columns:
+        return
+    trained = set(map(meaning, np.unique(train.columns[groups]).tolist()))
+    tested = np.unique(test.columns[groups]).tolist()
+    if shared := [name for name in tested if meaning(name) in trained]:
+        yield (
+            f"{test.source} shares groups with the training rows ({listed(shared, 6)}), "
+            "so the test may flatter the model"
+        )

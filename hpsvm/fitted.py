@@ -40,6 +40,10 @@ class Model:
     converged: bool = True
     # (machines, 2) if calibrated: A and B of the positive side's probability, 1/(1 + exp(A·f + B)).
     sigmoids: np.ndarray | None = None
+    # (classes,) A calibrated model answers with the class of the largest probability × factor.
+    # None counts as equal factors. An empty array leaves the answer to the votes.
+    factors: np.ndarray | None = None
+    rule_scores: np.ndarray | None = None  # (folds,) what that rule scored on held-out rows.
     log: np.ndarray | None = None  # (machines, 3) of a fresh fit: SMO steps, aᵀKa and epsilon.
     weights: np.ndarray | None = None  # Of the training rows, as a robust fit found them.
     faults: int = 0  # Of a fresh fit: why it has not converged, as bits of `Fault`.

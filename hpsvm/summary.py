@@ -33,6 +33,7 @@ class Best(TypedDict):
     params: dict[str, Any]
     score: float | None
     spread: NotRequired[float | None]
+    search_score: NotRequired[float]
     trial: NotRequired[int]
     support_vectors: NotRequired[int]
     lssvmlab: NotRequired[dict[str, float | None]]

@@ -77,6 +77,7 @@ class _Sums(TypedDict, Generic[Array], total=False):
     # Of a validation.
     votes: Array  # (Cs, classes, held), for one-vs-one.
     margins: Array  # (Cs, classes or 1, held): see `Tally`.
+    pair_outputs: Array  # (1, machines, held): all of one-vs-one's, for scoring a calibration.
     loss: Array  # (Cs, folds): one-vs-one's squared hinge loss, in whole units.
     broken: Array  # (Cs, folds): whether that loss was not finite.
     support: Array  # (Cs, folds, bytes): a bit for each row that is a support vector.

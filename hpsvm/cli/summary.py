@@ -80,6 +80,11 @@ def facts_of(summary: Summary) -> Iterator[tuple[str, str]]:
             "Validation",
             f"{summary['metric']} {best['score']:.{6 if summary['cv'] == 'none' else 4}g}{spread}",
         )
+        if "search_score" in best:
+            yield (
+                "",
+                f"(of the calibrated rule; the search's votes scored {best['search_score']:.4g})",
+            )
     if summary["test"]:
         yield "Test", _test_line(summary["test"])
         if summary["test"]["origin"] == "random pixels":

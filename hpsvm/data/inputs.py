@@ -28,7 +28,7 @@ from hpsvm.formats.polygons import holds_polygons
 from hpsvm.formats.rasters import is_scene
 from hpsvm.formats.sizes import check_memory, loading
 from hpsvm.job.job import Job
-from hpsvm.matrix import Matrix, as_dense, bytes_of, packed
+from hpsvm.matrix import Matrix, as_dense, bytes_of, packed, spread_of
 from hpsvm.problem import Problem
 from hpsvm.validation.splits import (
     HELD,
@@ -230,7 +230,7 @@ def _inputs(job: Job, samples: Samples, notice: Notice, old_splits: bool) -> Inp
     else:
         y = target_values(train)
         check_magnitude(train.source, y)
-        weights, tol = np.ones(len(y)), job.tol or 1e-3 * (float(y.std()) if np.ptp(y) else 1.0)
+        weights, tol = np.ones(len(y)), job.tol or 1e-3 * spread_of(y)
     if len(y) < 2:
         raise InputError(f"{train.source} has only one row")
     roles = _roles(job, samples, y, old_splits)

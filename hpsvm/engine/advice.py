@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,10 +10,15 @@ from hpsvm.engine.trials import FAILED, UNCONVERGED, Trials
 from hpsvm.families import Family, family_of
 from hpsvm.faults import causes
 from hpsvm.fitted import Model
+from hpsvm.matrix import spaced_rows
+from hpsvm.models import prediction
 from hpsvm.parameters import PARAMETERS
 from hpsvm.problem import Problem
+from hpsvm.scoring.scores import constant_score
 from hpsvm.search import Strategy
 from hpsvm.search.space import Point, Space
+
+CONSTANT_LABELS = "the model's labels are no better than a constant answer"
 
 
 def _edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]:
@@ -42,20 +48,43 @@ def _failures(problem: Problem, trials: Trials) -> Iterator[str]:
         yield f"{reasons.count('')} trials failed; the first: {first}"
 
 
+def _constant_cost(problem: Problem, sign: int) -> float:
+    """Scored as a trial is: fold by fold, since a fold may lack a class."""
+    family = family_of(problem)
+    if family.target == "series":
+        return sign * constant_score(problem, family.scored_targets(problem))
+    folds = range(len(problem.roles))
+    if problem.classes:
+        return sign * float(
+            np.mean([constant_score(problem, problem.y[problem.held(f)]) for f in folds])
+        )
+    return sign * constant_score(problem, problem.y)
+
+
+def _answers_one_class(problem: Problem, model: Model) -> bool:
+    """A good ROC area, for one, says nothing of the labels. Each class's rows are sampled."""
+    if not problem.classes or problem.spec.precomputed:
+        return False
+    starts, each = problem.class_starts(problem.train(None)), max(200 // problem.classes, 4)
+    rows = np.concatenate([a + spaced_rows(b - a, each) for a, b in pairwise(starts)])
+    return not np.ptp(prediction.predict(model, problem.X[rows]))
+
+
 def search_warnings(
-    problem: Problem, strategy: Strategy, trials: Trials, best: int
+    problem: Problem, strategy: Strategy, trials: Trials, best: int, model: Model | None
 ) -> Iterator[str]:
     statuses, costs = trials.statuses(), trials.sign * trials.scores()
-    constant = strategy.options.constant_cost
+    constant = _constant_cost(problem, trials.sign)
+    room = constant if trials.sign > 0 else 1 + constant  # From there to a perfect score.
     if trials["epsilon"][best] >= problem.y.std():
         yield (
             f"epsilon ({trials['epsilon'][best]:g}) exceeds the target's standard deviation "
             f"({problem.y.std():.2g}); set a smaller one with --param"
         )
-    elif constant < np.inf and costs[best] >= constant - 0.01 * (
-        constant if trials.sign > 0 else 1 + constant
-    ):
+    elif constant < np.inf and costs[best] >= constant - 0.01 * room:
         yield f"the best score is hardly better than a constant answer's ({abs(constant):.4g})"
+    elif model and _answers_one_class(problem, model):
+        yield f"{CONSTANT_LABELS} for the training rows; try --class-weight balanced or a larger C"
     yield from _edges(strategy.spaces, trials.points[best], strategy.search == "grid")
     if strategy.search == "auto" and len(trials) >= (strategy.budget or np.inf):
         yield "the budget ended the search early; a larger one may score better"

@@ -16,7 +16,7 @@ from hpsvm.errors import RunError
 from hpsvm.families import family_of
 from hpsvm.fitted import Model
 from hpsvm.problem import Problem
-from hpsvm.scoring.calibration import fit_sigmoids
+from hpsvm.scoring.calibration import calibrated
 from hpsvm.scoring.held_out import HeldOut, gather
 from hpsvm.scoring.scores import FoldScores
 from hpsvm.search.protocol import Ask, Outcome, Search, tell
@@ -248,4 +248,4 @@ class Coordinator:
         return gather(self.problem, totals)
 
     def calibrated(self, model: Model, point: Point) -> Model:
-        return replace(model, sigmoids=fit_sigmoids(self.problem, self.held_out(point)))
+        return calibrated(model, self.problem, self.held_out(point))

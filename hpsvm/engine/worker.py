@@ -20,7 +20,7 @@ from hpsvm.scoring.scores import FoldScores
 from hpsvm.tasks import Task, TaskSums, accumulate
 
 _MODEL_ARRAYS, _SCALING_ARRAYS = (
-    ("rows", "coef", "bias", "sigmoids"),
+    ("rows", "coef", "bias", "sigmoids", "factors"),
     ("offset", "scale", "columns"),
 )
 

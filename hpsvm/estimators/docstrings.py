@@ -55,7 +55,8 @@ decision_function_shape : {"ovr", "ovo"}, default "ovr"
     Whether a one-vs-one `decision_function` has a column for each class or for each pair.""",
     "probability": """
 probability : bool, default False
-    Calibrate `predict_proba` by Platt's method on five folds. `predict` is then its argmax.""",
+    Calibrate `predict_proba` by Platt's method on five folds. `predict` is then its argmax,
+    unless `TuneCV` has moved the thresholds to suit its metric.""",
     "random_state": """
 random_state : int or None, default 0
     The seed of the folds that calibrate the probabilities.""",

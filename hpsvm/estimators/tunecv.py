@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -35,7 +34,7 @@ from hpsvm.kernels import KERNELS
 from hpsvm.matrix import Matrix
 from hpsvm.parameters import Range
 from hpsvm.problem import Problem
-from hpsvm.scoring.calibration import fit_sigmoids
+from hpsvm.scoring.calibration import calibrated
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import rounded
 from hpsvm.validation.metrics import BINARY_F1
@@ -133,7 +132,8 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     best_params_ : dict
         Its tuned parameters.
     best_score_ : float
-        Its mean score; higher is better. Absent if `refit` is a callable.
+        Its mean score; higher is better. Absent if `refit` is a callable. With `probability`,
+        it is the held-out score of the calibrated rule that `predict` applies.
     best_estimator_ : estimator
         Its fit on all rows, with any probabilities calibrated on the search's folds. Absent with
         refit=False.
@@ -150,6 +150,9 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     >>> search.best_params_, search.best_score_ > 0.95
     ({'C': 3.0, 'gamma': 0.1}, True)
     """
+
+    best_index_: int
+    best_params_: dict[str, Any]
 
     def __init__(
         self,
@@ -307,8 +310,14 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
             self._choose(best)
             if self.refit:
                 self.best_estimator_ = self._refitted(estimator, coordinator, X, y)
-        for message in search_warnings(problem, strategy, trials, best):
-            warnings.warn(message.replace("--param", "param_grid").replace("--", ""), stacklevel=3)
+        model = self.best_estimator_._fitted if self.refit else None
+        for message in search_warnings(problem, strategy, trials, best, model):
+            warnings.warn(
+                message.replace("--param", "param_grid")
+                .replace("--class-weight", "class_weight")
+                .replace("--", ""),
+                stacklevel=3,
+            )
         return self
 
     def _refitted(
@@ -321,7 +330,9 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         estimator.set_params(**self.best_params_)
         model = estimator._model(X, y, executor=search.dispatcher.executor)
         if held_out:
-            model = replace(model, sigmoids=fit_sigmoids(search.problem, held_out))
+            model = calibrated(model, search.problem, held_out)
+            if model.rule_scores is not None and not callable(self.refit):
+                self.best_score_ = float(model.rule_scores.mean())
         return estimator._adopt(model)
 
     def _tabulate(self, trials: Trials, best: int, tuned: set[str]) -> None:

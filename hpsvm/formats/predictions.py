@@ -59,14 +59,15 @@ def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) ->
 
 
 def write_columns(
-    path: Path, names: Sequence[str], values: np.ndarray, likeliest: bool = False
+    path: Path, names: Sequence[str], values: np.ndarray, labels: np.ndarray | None = None
 ) -> None:
-    """As text, `likeliest` puts the name of each row's largest value before them."""
+    """As text, each row starts with the name that `labels` give it, by its number."""
     suffix, names = path.suffix.lower(), [inert(name) for name in names]
     with writing(path) as file:
         if suffix == ".npy":
             _save_array(file, values)
             return
         writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t", lineterminator="\n")
-        writer.writerow(["prediction"] * likeliest + names)
-        writer.writerows([names[row.argmax()]] * likeliest + row.tolist() for row in values)
+        writer.writerow(["prediction"] * (labels is not None) + names)
+        for k, row in enumerate(values):
+            writer.writerow(([] if labels is None else [names[labels[k]]]) + row.tolist())

@@ -201,7 +201,7 @@ class TrainingFields(Keys):
         "FILE", "Take the folds from a file with a number for each training row."
     )
     groups: Text | None = key(
-        "COLUMN|FILE", "For --cv group:K, each training row's group, as a column or a file."
+        "COLUMN|FILE", "For --cv group:K, the group of each row of --train, as a column or a file."
     )
     max_time: Annotated[Positive, BeforeValidator(as_seconds)] | None = key(
         "TIME", "End the search in time to refit the best trial by then: 90s, 30m or 2h."

@@ -93,6 +93,13 @@ def probabilities(model: Model, X: Matrix) -> np.ndarray:
     return np.concatenate([probability.of_outputs(model, values) for values in _blocks(model, X)])
 
 
+def labelled_probabilities(model: Model, X: Matrix) -> np.ndarray:
+    """The same after a column of the class numbers that `predict` gives."""
+    decide = decider(model)
+    blocks = _blocks(model, X)
+    return np.vstack([np.c_[decide(each), probability.of_outputs(model, each)] for each in blocks])
+
+
 def pair_signs(classes: int) -> np.ndarray:
     """(machines, classes): +1 for a one-vs-one machine's first class and −1 for its second."""
     p, q = np.triu_indices(classes, 1)
@@ -108,8 +115,9 @@ def decider(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     """From outputs to values or class numbers. As in LIBSVM, tied votes go to the first class."""
     if model.scheme == "regression":
         return lambda values: values[:, 0]
-    if model.sigmoids is not None:
-        return lambda values: probability.of_outputs(model, values).argmax(axis=1)
+    if model.sigmoids is not None and (model.factors is None or len(model.factors)):
+        factors = 1 if model.factors is None else model.factors
+        return lambda values: (probability.of_outputs(model, values) * factors).argmax(axis=1)
     if model.scheme == "ova":
         return lambda values: values.argmax(axis=1)
     signs = pair_signs(len(model.counts))
@@ -157,8 +165,9 @@ def predict_with_confidence(model: Model, X: np.ndarray) -> tuple[np.ndarray, np
     and 0 on a boundary or beaten in some pair.
     """
     if model.sigmoids is not None:
-        shares = probabilities(model, X)
-        return shares.argmax(axis=1), np.rint(100 * shares.max(axis=1)).astype(np.uint8)
+        found = labelled_probabilities(model, X)
+        labels = found[:, 0].astype(int)
+        return labels, np.rint(100 * found[np.arange(len(labels)), 1 + labels]).astype(np.uint8)
     signs, winners, margins = pair_signs(len(model.counts)), [], []
     for values in _blocks(model, X):
         if model.scheme == "ova":

@@ -18,6 +18,8 @@ class HeldOut:
     rows: np.ndarray  # Of the problem. Repeated folds hold a row out more than once.
     margins: np.ndarray  # (classes or 1, rows), as in `Tally`.
     votes: np.ndarray  # (classes, rows), for one-vs-one.
+    folds: np.ndarray  # (rows,) which fold held each out.
+    outputs: np.ndarray | None  # (machines, rows), unless one-vs-one has not kept them.
 
 
 def dealt_roles(strata: np.ndarray, folds: int, seed: int | None) -> np.ndarray:
@@ -28,11 +30,16 @@ def dealt_roles(strata: np.ndarray, folds: int, seed: int | None) -> np.ndarray:
 
 def gather(problem: Problem, totals: Iterable[tuple[Task, Sums]]) -> HeldOut:
     """From a task of each group, and that group's total."""
-    rows, margins, votes = [], [], []
-    for task, sums in totals:
-        rows += [problem.held(fold) for fold in task.folds]
-        margins.append(sums["margins"][0])
-        votes.append(sums["votes"][0] if "votes" in sums else np.empty((0, 0)))
-    if not np.isfinite(joined := np.hstack(margins, dtype=np.float64)).all():
+    ordered = sorted(totals, key=lambda both: both[0].folds)
+    numbers = [fold for task, _ in ordered for fold in task.folds]
+    held, sums = [problem.held(fold) for fold in numbers], [each for _, each in ordered]
+    margins = np.hstack([each["margins"][0] for each in sums], dtype=np.float64)
+    if not np.isfinite(margins).all():
         raise RunError("the held-out outputs are not finite; scale the data, or lower C or gamma")
-    return HeldOut(np.concatenate(rows), joined, np.hstack(votes))
+    votes = np.hstack([each["votes"][0] if "votes" in each else np.empty((0, 0)) for each in sums])
+    rows, outputs = np.concatenate(held), None if problem.scheme == "ovo" else margins
+    if "pair_outputs" in sums[0]:
+        outputs = np.hstack([each["pair_outputs"][0] for each in sums])
+    elif problem.classes == 2:
+        outputs = np.where(problem.y[rows] == 0, margins[1], -margins[0])[None]
+    return HeldOut(rows, margins, votes, np.repeat(numbers, list(map(len, held))), outputs)

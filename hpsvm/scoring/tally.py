@@ -7,14 +7,23 @@ import numpy as np
 from hpsvm.problem import Problem
 from hpsvm.tasks import Layers, Task, TaskSums
 from hpsvm.validation.metrics import METRICS
+from hpsvm.validation.splits import HELD
 
 LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
+_MOST_PAIR_OUTPUTS = 10_000_000
 _LARGEST_SHORTFALL = 1000  # It keeps those sums within int64.
 
 
 def squared_hinge(margins: np.ndarray) -> np.ndarray:
     """The loss that breaks ties between error rates."""
     return np.clip(1 - margins, 0, _LARGEST_SHORTFALL) ** 2
+
+
+def keeps_pair_outputs(problem: Problem) -> bool:
+    """Whether a calibration gets every pair's output for every held-out row, to score its rule."""
+    wanted = problem.classes > 2 and METRICS[problem.spec.metric].reads == "counts"
+    size = len(problem.machines) * np.count_nonzero(problem.roles & HELD)
+    return bool(wanted and problem.scheme == "ovo" and size <= _MOST_PAIR_OUTPUTS)
 
 
 class Tally:
@@ -43,6 +52,9 @@ class Tally:
         precision = pair_precision if self.voting and not self.ranked else np.float64
         self.margins: np.ndarray = np.zeros(shape, precision)
         self.votes = np.zeros(shape if self.voting else 0, np.min_scalar_type(problem.classes))
+        self.machines, self.pair_outputs = np.sort(machines), None
+        if task.outputs and keeps_pair_outputs(problem):
+            self.pair_outputs = np.zeros((1, len(machines), len(self.truth)), np.float32)
         self.faults = np.zeros((len(task.Cs), len(held)), np.int64)
 
     def columns(self, position: int) -> slice:
@@ -56,6 +68,8 @@ class Tally:
         if not self.voting:
             self.margins[:, layers[:, 0], columns] = outputs.swapaxes(0, 1)
             return
+        if self.pair_outputs is not None:
+            self.pair_outputs[0, np.searchsorted(self.machines, machines), columns] = outputs[:, 0]
         involved = np.flatnonzero(np.bincount(layers.ravel()))
         first, second = (layers.T[:, None] == involved[:, None]).astype(np.float32)
         wins = np.tensordot(first - second, outputs > 0, 1) + second.sum(axis=1)[:, None, None]
@@ -93,6 +107,9 @@ class Tally:
         # Margins are large, so where the metric allows, only their loss travels.
         if self.task.outputs or self.ranked:
             sums["margins"] = self._among_all_classes(self.margins)
+        if self.pair_outputs is not None:
+            shape = (1, len(self.problem.machines), len(self.truth))
+            sums["pair_outputs"] = Layers(shape, self.machines, self.pair_outputs)
         losses = self._losses()
         sums["broken"] = broken = np.isnan(losses)
         sums["loss"] = np.rint(np.where(broken, 0, losses) / LOSS_UNIT).astype(np.int64)

@@ -10,7 +10,7 @@ from hpsvm.matrix import packed, unpacked
 from hpsvm.store.checksums import GroupWriter, StoredGroup
 
 _ARRAYS = ("rows", "counts", "coef", "bias")
-_OPTIONAL = ("sigmoids", "weights", "history")
+_OPTIONAL = ("sigmoids", "factors", "rule_scores", "weights", "history")
 
 
 def write_predictor(group: GroupWriter, predictor: Predictor) -> None:

@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from hpsvm.engine.trials import PER_FOLD, STATUSES, Trials
+from hpsvm import faults
+from hpsvm.engine.trials import PER_FOLD, STATUSES, UNCONVERGED, Trials
 from hpsvm.parameters import PARAMETERS
 from hpsvm.store.checksums import GroupWriter, StoredGroup
 
 
 def write_trials(group: GroupWriter, trials: Trials, rows: np.ndarray, searching: bool) -> None:
-    for name in ("kernel", *PARAMETERS, "round", "finished", *PER_FOLD):
+    for name in ("kernel", *PARAMETERS, "round", "finished", "faults", *PER_FOLD):
         group[name] = trials[name][rows]
     group["score"] = trials.scores()[rows]
     group["seconds"] = trials["fold_seconds"][rows].sum(axis=1)
     group["status"] = np.array(STATUSES, "S")[trials.statuses(searching)[rows]]
-    causes = {row: cause[:200].encode() for row, cause in trials.causes.items()}
+    faulty = np.flatnonzero(trials.statuses() == UNCONVERGED).tolist()
+    texts = {row: faults.causes(int(trials["faults"][row])) for row in faulty} | trials.causes
+    causes = {row: text[:300].encode() for row, text in texts.items()}
     column = np.zeros(len(trials), f"S{max(map(len, causes.values()), default=1)}")
     column[list(causes)] = list(causes.values())
     group["cause"] = column[rows]
@@ -28,7 +31,8 @@ def read_trials(group: StoredGroup, trials: Trials) -> None:
         trials.add(tuple(sorted([*values, ("kernel", kernel.decode())])))
     for name in PER_FOLD:
         trials[name][first:] = group[name][:]
-    trials["finished"][first:] = group.get("finished", 0)
+    for name in ("finished", "faults"):  # Older format versions lack these.
+        trials[name][first:] = group.get(name, 0)
     trials["asked"][first:] = trials.folds
 
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -210,11 +211,12 @@ def _start_backend(job: WorkerKeys, need: MemoryNeed, notice: Notice, may_fork: 
 
 
 def _start_slurm(job: WorkerKeys, need: MemoryNeed, notice: Notice) -> Executor:
+    if threading.current_thread() is not threading.main_thread():  # See the import below.
+        raise InputError("the slurm backend must be started from the main thread")
     handler = signal.getsignal(signal.SIGINT)
     from hpsvm.cluster.dask_slurm import WorkerJobs, start_slurm
 
-    if signal.getsignal(signal.SIGINT) is not handler:
-        signal.signal(signal.SIGINT, handler)  # Importing dask-jobqueue makes Ctrl-C exit with 0.
+    signal.signal(signal.SIGINT, handler)  # Importing dask-jobqueue makes Ctrl-C exit with 0.
 
     keys, out = job.slurm, job.out.absolute()
     options: dict[str, object] = {"time": keys.time, "partition": keys.partition}

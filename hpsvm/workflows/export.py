@@ -106,6 +106,8 @@ def export(results: Path, stem: Path) -> Iterator[str]:
     else:
         removed = f"; the old {ranges} is removed" * had_ranges
         yield f"the data were not scaled, so there is no range file{removed}"
+    if (factors := predictor.model.factors) is not None and (factors != 1).any():
+        yield "the format has no thresholds for probabilities, so its labels can differ from ours"
     if not own:
         pairs = (
             f"{number} = {label}" for number, label in zip(labels, schema.classes, strict=True)

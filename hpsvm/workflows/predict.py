@@ -154,12 +154,12 @@ def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Obser
             return save_map(out, chart, source)
         batches = read_batches_like(source, predictor.schema, observer.notice)
         method, expected = (
-            "probabilities" if request.probabilities else "predict",
+            "labelled_probabilities" if request.probabilities else "predict",
             count_lines(source),
         )
         values = predict_rows(dispatcher, predictor, batches, method, expected, observer.progress)
     if request.probabilities:
-        write_columns(out, predictor.schema.classes, values, likeliest=True)
+        write_columns(out, predictor.schema.classes, values[:, 1:], values[:, 0].astype(int))
     else:
         write_predictions(out, values, predictor.schema.classes)
     return f"wrote {len(values):,} predictions to {out}"

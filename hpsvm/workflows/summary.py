@@ -4,6 +4,7 @@ import numpy as np
 
 from hpsvm.engine.trials import STATUSES, Trials, params_of
 from hpsvm.families import Family
+from hpsvm.fitted import Model
 from hpsvm.job.job import Job
 from hpsvm.problem import Problem
 from hpsvm.summary import Best, Findings, Outline
@@ -52,3 +53,12 @@ def findings(family: Family, trials: Trials, searching: bool) -> Findings:
         "trial_counts": dict(zip(STATUSES, counts.tolist(), strict=True)),
         "best": best,
     }
+
+
+def with_model(best: Best, model: Model) -> Best:
+    """Once the winner is refitted. A calibrated model has a rule, and so a score, of its own."""
+    best = {**best, "support_vectors": len(model.rows)}
+    if (scores := model.rule_scores) is not None and best["score"] is not None:
+        best["search_score"], best["score"] = best["score"], float(scores.mean())
+        best["spread"] = float(scores.std()) if len(scores) > 1 else None
+    return best

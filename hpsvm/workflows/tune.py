@@ -10,7 +10,7 @@ import numpy as np
 
 from hpsvm.cluster.executor import Executor
 from hpsvm.data.inputs import Inputs, TestSet
-from hpsvm.engine.advice import model_warnings, search_warnings
+from hpsvm.engine.advice import CONSTANT_LABELS, model_warnings, search_warnings
 from hpsvm.engine.coordinator import Coordinator
 from hpsvm.engine.dispatch import Dispatcher, Progress
 from hpsvm.engine.memory import MemoryBudget
@@ -31,7 +31,7 @@ from hpsvm.workflows import evaluation
 from hpsvm.workflows.backends import Host
 from hpsvm.workflows.observer import Observer
 from hpsvm.workflows.resume import starting_point
-from hpsvm.workflows.summary import findings, outline
+from hpsvm.workflows.summary import findings, outline, with_model
 
 _SAVE_SECONDS, _REPORT_SECONDS = float(os.environ.get("HPSVM_SAVE_SECONDS", 2)), 0.2
 
@@ -108,7 +108,6 @@ class Run:
     def _refit(self) -> None:
         results, trials = self.results, self.results.trials
         best = self.coordinator.best()
-        self.warnings += search_warnings(self.inputs.problem, self.strategy, trials, best)
         unasked = results.earlier.scores()[list(results.earlier.index.values())]
         if (
             self.search_finished
@@ -124,10 +123,11 @@ class Run:
             results.fitted_params = params
         model = results.predictor.model
         if not self.job.probability:
-            model = replace(model, sigmoids=None)
-        elif model.sigmoids is None:
+            model = replace(model, sigmoids=None, factors=None, rule_scores=None)
+        elif model.factors is None:
             model = self.coordinator.calibrated(model, trials.points[best])
         results.predictor = replace(results.predictor, model=model)
+        self.warnings += search_warnings(self.inputs.problem, self.strategy, trials, best, model)
         self.warnings += model_warnings(self.job.family, model)
         self._enter("test")
         if self.seconds["refit"] > _SAVE_SECONDS:
@@ -155,6 +155,12 @@ class Run:
 
     def _keep(self, test: TestSet, figures: dict[str, Any], views: evaluation.Views) -> None:
         self.test, self.views = figures | {"origin": test.origin}, self.views | views
+        warned = any("constant answer" in warning for warning in self.warnings)
+        several = sum(each["rows"] > 0 for each in figures.get("classes", ())) > 1
+        if several and figures["kappa"] < 0.01 and not warned:
+            self.warnings.append(
+                f"{CONSTANT_LABELS} on the test rows (kappa {figures['kappa']:.2f})"
+            )
 
     def _tick(self) -> None:
         self.observer.check()
@@ -220,7 +226,7 @@ class Run:
             "warnings": self.warnings,
         }
         if status == "complete" and results.predictor:
-            summary["best"]["support_vectors"] = len(results.predictor.model.rows)
+            summary["best"] = with_model(summary["best"], results.predictor.model)
         return summary
 
     def _save(self, status: str) -> Summary:

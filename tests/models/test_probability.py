@@ -4,13 +4,18 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from differential.judge import SCORERS
 from helpers import Listener, blobs, predict_in_process, run_in_process, slow, write_table
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification
 from sklearn.model_selection import StratifiedKFold
 
+import hpsvm
 from hpsvm import LSSVC, SVC, NuSVC, TuneCV
 from hpsvm.errors import InputError, Interrupted
+from hpsvm.models import probability
 from hpsvm.store.results import read_model
 
 
@@ -60,7 +65,9 @@ def test_a_finished_job_gains_probabilities_without_a_new_search(cv):
     with pytest.raises(Interrupted):
         run_in_process(None, Listener(stop_at=1), budget=4, probability=True, **keys)
     summary = run_in_process(budget=4, probability=True, **keys)
-    assert summary["best"] == plain["best"] and summary["tasks"] - plain["tasks"] <= 3
+    assert summary["best"]["params"] == plain["best"]["params"]
+    assert summary["best"]["search_score"] == plain["best"]["score"]
+    assert summary["tasks"] - plain["tasks"] <= 3
     run_in_process(budget=4, probability=True, out="fresh.h5", **keys)
     np.testing.assert_array_equal(
         *(read_model(Path(n)).model.sigmoids for n in ("r.h5", "fresh.h5"))
@@ -73,3 +80,44 @@ def test_a_finished_job_gains_probabilities_without_a_new_search(cv):
     assert header == ["prediction", "'=a", "b", "c"]
     assert [[header[1 + row.argmax()], *map(repr, row.tolist())] for row in shares] == rows
     assert summary["test"]["accuracy"] == (shares.argmax(axis=1) == y).mean()
+
+
+@pytest.mark.parametrize("model", [SVC, LSSVC])
+@pytest.mark.parametrize(("classes", "multiclass"), [(2, "ovo"), (4, "ovo"), (4, "ova")])
+def test_the_best_score_is_that_of_the_calibrated_rule(model, classes, multiclass):
+    (X, y), folds = blobs(240, classes), StratifiedKFold(3)
+    plain = model(C=0.1, gamma=1.0, multiclass=multiclass, decision_function_shape="ovo")
+    search = TuneCV(clone(plain).set_params(probability=True), {"C": [0.1]}, cv=folds).fit(X, y)
+    scores = []
+    for train, held in folds.split(X, y):
+        outputs = plain.fit(X[train], y[train]).decision_function(X[held])
+        outputs = outputs if classes > 2 else -outputs[:, None]
+        shares = probability.of_outputs(search.best_estimator_._fitted, outputs)
+        scores.append((shares.argmax(axis=1) == y[held]).mean())
+    assert search.best_score_ == pytest.approx(np.mean(scores), abs=1.1 / len(y))
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "f1_macro"])
+@pytest.mark.parametrize("shares", [[0.95], [0.8, 0.15]])
+def test_the_rule_suits_the_metric_and_keeps_a_rare_class(metric, shares):
+    X, y = make_classification(
+        9000, 8, n_informative=5, n_classes=len(shares) + 1, weights=shares, random_state=2
+    )
+    keys = {"train": write_table("t.csv", X[:1500], y[:1500]), "metric": metric, "budget": 12}
+    result, score = hpsvm.run(probability=True, **keys), SCORERS[metric]
+    labels, likeliest = result.predict(X[1500:]), result.predict_proba(X[1500:]).argmax(axis=1)
+    tested = score(y[1500:], labels)
+    assert tested > score(y[1500:], likeliest) + (-0.01 if metric == "f1_macro" else 0.03)
+    assert result.summary["best"]["score"] == pytest.approx(tested, abs=0.06)
+    write_table("new.csv", X[1500:2500], y[1500:2500])
+    predict_in_process("t-results.h5", "new.csv", "p.csv", probabilities=True)
+    assert np.loadtxt("p.csv", delimiter=",", skiprows=1)[:, 0].tolist() == labels[:1000].tolist()
+
+
+def test_the_votes_keep_deciding_where_no_other_rule_can_be_scored(monkeypatch):
+    monkeypatch.setattr("hpsvm.scoring.tally._MOST_PAIR_OUTPUTS", 0)
+    X, y = blobs(240, 4)
+    plain, calibrated = (TuneCV(SVC(probability=p), {"C": [0.1]}).fit(X, y) for p in (False, True))
+    assert calibrated.best_score_ == plain.best_score_
+    assert calibrated.predict(X).tolist() == plain.predict(X).tolist()
+    assert calibrated.predict_proba(X).argmax(axis=1).tolist() != plain.predict(X).tolist()

@@ -104,10 +104,12 @@ def test_kernel_blocks_keep_their_relative_precision(seed, log_gamma):
     X = rng.normal(size=(60, 5))
     rows, columns = rng.permutation(60)[:9], np.flatnonzero(rng.random(60) < 0.8)
     source = provider(RBF(2.0**log_gamma), X, squared_distances(X))
-    expected = exact_kernel(X, "rbf", 2.0**log_gamma)[np.ix_(rows, columns)]
-    np.testing.assert_allclose(
-        kernel_block(source, rows, columns)[:, : len(columns)], expected, 4e-7
-    )
+    exponents = -(2.0**log_gamma) * cdist(X[rows], X[columns], "sqeuclidean")
+    expected = np.expm1(exponents) if source.form.shift else np.exp(exponents)
+    errors = abs(kernel_block(source, rows, columns)[:, : len(columns)] - expected)
+    # A small value inherits the rounding of its exponent.
+    digits = 4e-7 * (1 if source.form.shift else np.maximum(-exponents, 1))
+    assert (errors <= digits * abs(expected) + 1e-26).all()
 
 
 def test_the_iteration_cap_is_reported():
@@ -116,7 +118,9 @@ def test_the_iteration_cap_is_reported():
     assert model.n_iter_ == 5
 
 
-def test_a_problem_beyond_single_precision_is_not_called_converged():
+def test_a_problem_beyond_single_precision_is_solved_in_double():
     X, y = blobs(classes=2)
-    with pytest.warns(ConvergenceWarning):
-        SVC(kernel="linear", C=1000).fit(1e5 * X, y)
+    near, far = (SVC(kernel="linear", C=100 / s**2).fit(s * X + s, y) for s in (1, 1e20))
+    np.testing.assert_allclose(
+        far.decision_function(1e20 * (X + 1)), near.decision_function(X + 1), atol=0.01
+    )

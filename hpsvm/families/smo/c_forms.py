@@ -47,7 +47,7 @@ class Classifier(_CForm):
         self, tally: Tally, position: int, source: KernelSource, machines: np.ndarray
     ) -> np.ndarray:
         problem, small = tally.problem, isinstance(source, DenseSource) and source.form.usable
-        if not (small and tally.voting) or problem.leave_one_out:
+        if not (small and tally.voting) or problem.leave_one_out or tally.pair_outputs is not None:
             return super()._validate(tally, position, source, machines)
         assert isinstance(source, DenseSource)
         path = self._path(problem, tally.task, source.form)

@@ -1,7 +1,8 @@
 """A trained model as plain arrays: what estimators, workers and the results file share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,7 @@ from scipy import sparse
 from hpsvm import kernels
 from hpsvm.matrix import Matrix, in_columns
 
+T = TypeVar("T")
 Scheme = Literal["ovo", "ova", "regression"]
 
 
@@ -48,6 +50,16 @@ class Model:
     weights: np.ndarray | None = None  # Of the training rows, as a robust fit found them.
     faults: int = 0  # Of a fresh fit: why it has not converged, as bits of `Fault`.
     history: np.ndarray | None = None  # (lag, series) for forecasts: the last times, after scaling.
+
+    def prepared(self, build: Callable[["Model"], T]) -> T:
+        """`build(self)`, computed once and kept with this model, though not in its pickles."""
+        known: dict[Any, T] = vars(self).setdefault("_prepared", {})
+        if build not in known:
+            known[build] = build(self)
+        return known[build]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,12 @@ class Problem:
 
     def centres(self, kernel: Kernel) -> bool:
         """Whether the rows are centred for this kernel, which then keeps more digits."""
-        return kernel.linear and not self.sparse and self.spec.centred
+        return kernel.linear and self.spec.centred and not (self.sparse or self.mostly_zeros)
+
+    @cached_property
+    def mostly_zeros(self) -> bool:
+        """Whether a large problem's dense rows are quicker to multiply in sparse form."""
+        return self.large and not self.sparse and np.count_nonzero(self.X) < self.X.size / 6
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -11,6 +11,8 @@ from hpsvm.registry import ALL_KERNELS, ALL_MODELS, JOB_KERNELS, JOB_MODELS
 from hpsvm.search import REFINEMENTS, SEARCHES
 from hpsvm.validation.metrics import METRICS
 
+JOB_METRICS = [name for name, metric in METRICS.items() if metric.in_jobs]
+
 
 def test_each_class_has_the_name_that_it_is_listed_under():
     assert [kind.name for kind in KERNELS.values()] == list(ALL_KERNELS)
@@ -24,7 +26,7 @@ def test_each_class_has_the_name_that_it_is_listed_under():
         ("kernel", JOB_KERNELS),
         ("search", SEARCHES),
         ("refine", REFINEMENTS),
-        ("metric", [*METRICS, *(name for each in FAMILIES.values() for name in each.metrics)]),
+        ("metric", [*JOB_METRICS, *(name for each in FAMILIES.values() for name in each.metrics)]),
     ],
 )
 def test_an_options_help_lists_its_choices(option, names):

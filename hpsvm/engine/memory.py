@@ -36,6 +36,8 @@ class MemoryBudget:
         family = family_of(problem)
         path = family.bytes_per_C(problem) * min(longest_path(problem), _LONGEST_LARGE_PATH)
         taken = family.memory_need(problem).size + path + psutil.Process().memory_info().rss
-        sizes = [self.cache or (self.stated - taken if self.stated else DEFAULT_CACHE)]
+        # Unless told, it takes half of what is left: other programs may need the rest.
+        unstated = (self.share - taken) // 2 if self.share else DEFAULT_CACHE
+        sizes = [self.cache or (self.stated - taken if self.stated else unstated)]
         sizes += [(self.share - taken) * 3 // 4] if self.share else []
         return int(max(min(sizes), 0))

@@ -20,6 +20,7 @@ from hpsvm.validation.metrics import METRICS
 
 MAX_TRIALS = 1_000_000
 _SAMPLE = 500
+_COSTLY_ROWS = 20_000  # From here one fold holds out enough rows to rank a search's points.
 
 
 @dataclass(frozen=True)
@@ -118,14 +119,16 @@ def plan_search(
     held_out = min(held_out * len(problem.roles), len(problem.y)) if metric.for_classes else 0
     staged = family.staged
     constant = metric.sign * constant_score(problem, family.scored_targets(problem))
+    costly = staged and len(problem.roles) > 1 and len(problem.y) >= _COSTLY_ROWS
     options = Options(
-        keys.chains,
-        keys.starts,
-        len(problem.roles),
-        staged,
-        held_out,
-        constant,
-        len(problem.y) * (metric.reads == "errors"),
+        chains=keys.chains,
+        starts=keys.starts,
+        folds=len(problem.roles),
+        staged=staged,
+        held_out=held_out,
+        constant_cost=constant,
+        costly=costly and keys.budget is None,  # A budget could end before the best is confirmed.
+        regression_rows=len(problem.y) * (metric.reads == "errors"),
     )
     return Strategy(
         spaces, keys.search, keys.refine, options, keys.seed, keys.budget, keys.refine_budget

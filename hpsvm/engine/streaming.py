@@ -11,9 +11,10 @@ from hpsvm.engine.dispatch import Call, Dispatcher, Progress, describe
 from hpsvm.errors import RunError
 from hpsvm.fitted import Predictor
 from hpsvm.matrix import Matrix, values_per_row
+from hpsvm.models import prediction
 
 _TASK_FLOPS = 4e9  # About a tenth of a second.
-_FEWEST_ROWS, _MOST_VALUES = 2048, 1 << 20  # Each task prepares the vectors anew.
+_FEWEST_ROWS, _MOST_VALUES = 16_384, 1 << 20  # The more rows, the closer those that share a tile.
 
 
 def prediction_flops(vectors: int, features: int) -> int:
@@ -26,6 +27,7 @@ class Stream:
 
     def __init__(self, dispatcher: Dispatcher, predictor: Predictor) -> None:
         self.dispatcher, self.predictor, self._key = dispatcher, predictor, uuid.uuid4().hex
+        prediction.compile_for(predictor.model)
         arrays, *self._outline = worker.split_for_sharing(predictor.model, predictor.scaling)
         dispatcher.executor.share(self._key, arrays)
 

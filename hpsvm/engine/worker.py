@@ -61,8 +61,10 @@ def split_for_sharing(
 
 def apply(key: str, model: Model, scaling: Scaling, method: str, X: Matrix) -> Any:
     """A function of `prediction`, for the model whose arrays are shared."""
-    arrays: Any = shared.fetch(key)
-    vectors = unpacked("vectors", arrays)
-    model = replace(model, vectors=vectors, **{name: arrays.get(name) for name in _MODEL_ARRAYS})
-    scaling = replace(scaling, **{name: arrays.get(name) for name in _SCALING_ARRAYS})
-    return getattr(prediction, method)(*prediction.ready(model, scaling, X))
+
+    def rejoin(arrays: Any) -> tuple[Model, Scaling]:
+        own = {name: arrays.get(name) for name in _MODEL_ARRAYS}
+        whole = replace(model, vectors=unpacked("vectors", arrays), **own)
+        return whole, replace(scaling, **{name: arrays.get(name) for name in _SCALING_ARRAYS})
+
+    return getattr(prediction, method)(*prediction.ready(*shared.derive(key, "model", rejoin), X))

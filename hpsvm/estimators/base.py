@@ -32,8 +32,11 @@ from hpsvm.fitted import Model
 from hpsvm.kernels import KERNELS
 from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
 from hpsvm.models import prediction
+from hpsvm.models.evaluation import linear_weights
 from hpsvm.problem import DEFAULT_MAX_ITER, Problem
 from hpsvm.scoring import held_out
+
+_MANY_ROWS = 10_000
 
 
 def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:
@@ -133,6 +136,13 @@ class Machines(BaseEstimator):
         if issparse(X) or self._precomputed:
             return np.arange(len(y)), np.arange(len(y))
         rows = np.column_stack([y, X])
+        if len(y) > _MANY_ROWS:  # Sorting whole rows is slow, and equal rows have equal marks.
+            marks = np.einsum("ij,j->i", X, np.random.default_rng(0).random(X.shape[1]))
+            order = np.lexsort((marks, y))
+            new = np.r_[True, (np.diff(y[order]) != 0) | (np.diff(marks[order]) != 0)]
+            alike = np.flatnonzero(~new)
+            new[alike] = (X[order[alike]] != X[order[alike - 1]]).any(axis=1)
+            return order[new], (np.cumsum(new) - 1)[np.argsort(order)]
         return np.unique(rows, axis=0, return_index=True, return_inverse=True)[1:]
 
     def _fit(self, X: Matrix, y: np.ndarray, sample_weight: Any = None) -> Self:
@@ -215,6 +225,11 @@ class Machines(BaseEstimator):
         return self
 
     def _inputs(self, X: Any) -> Matrix:
+        # For one row, scikit-learn's checks would take longer than the prediction.
+        plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) == 1
+        nameless = "support_" in vars(self) and "feature_names_in_" not in vars(self)
+        if plain and nameless and X.shape[1] == self.n_features_in_ and np.isfinite(X).all():
+            return X
         check_is_fitted(self, "support_")
         return validate_data(self, X, dtype="numeric", accept_sparse="csr", reset=False)
 
@@ -224,7 +239,7 @@ class Machines(BaseEstimator):
         check_is_fitted(self, "support_")
         if not self._fitted.kernel.linear:
             raise AttributeError("coef_ exists only for the linear kernel")
-        return self._sign * prediction.linear_weights(self._fitted)
+        return self._sign * linear_weights(self._fitted)
 
 
 class Classifier(ClassifierMixin, Machines):

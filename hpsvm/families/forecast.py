@@ -16,7 +16,7 @@ from hpsvm.families.least_squares import exact_need, kernel_rows, precision_faul
 from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
 from hpsvm.matrix import Matrix, spread_of
-from hpsvm.models import prediction
+from hpsvm.models.evaluation import evaluator
 from hpsvm.needs import MemoryNeed
 from hpsvm.parameters import Default, Range, Scales, extent
 from hpsvm.problem import Problem, Spec, arrange
@@ -88,7 +88,7 @@ def _run(problem: Problem, task: Task) -> TaskSums:
     known, first = times < len(problem.y), windows(problem.X, lag)[starts - lag]
     errors = []
     for coef, offset in zip(alpha, bias, strict=True):
-        step = prediction.evaluator(_model(past, setting, coef.T, offset))
+        step = evaluator(_model(past, setting, coef.T, offset))
         gaps = run_on(step, first, times.shape[1])[known] - problem.X[times[known]]
         errors.append((gaps * (problem.spec.units or 1)).ravel())
     function = METRICS[problem.spec.metric].function

@@ -183,7 +183,8 @@ class TrainingFields(Keys):
     tol: Positive | None = key(
         "X",
         "The solver's stopping tolerance. "
-        "Default: 0.001, for regression times the target's standard deviation.",
+        "Default: 0.001, for regression times the target's standard deviation, "
+        "without extreme values.",
     )
     max_iter: int = key(
         "N",

@@ -4,7 +4,7 @@ import numpy as np
 
 from hpsvm.errors import RunError
 from hpsvm.fitted import Model
-from hpsvm.models import prediction
+from hpsvm.models.evaluation import evaluator
 from hpsvm.solvers.series import run_on
 
 
@@ -13,7 +13,7 @@ def forecast(model: Model, steps: int, history: np.ndarray | None = None) -> np.
     assert model.history is not None
     window = (model.history if history is None else history[-len(model.history) :]).reshape(1, -1)
     with np.errstate(all="ignore"):
-        values = run_on(prediction.evaluator(model), window, steps)[0]
+        values = run_on(evaluator(model), window, steps)[0]
     if not (finite := (abs(values) < 1e100).all(axis=1)).all():
         raise RunError(f"the forecast grows without bound, by step {finite.argmin() + 1:,}")
     return np.asarray(values)

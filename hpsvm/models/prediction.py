@@ -1,83 +1,27 @@
-"""Applying a model, a block of rows at a time and in double precision."""
+"""Applying a model, a block of rows at a time. Labels in doubt come from double precision."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.fitted import Model, Scaling
-from hpsvm.matrix import Matrix, as_dense, as_sparse, bytes_of, centre_of, values_per_row
+from hpsvm.matrix import Matrix, as_dense, as_sparse, bytes_of, values_per_row
 from hpsvm.models import probability
+from hpsvm.models.evaluation import VECTORS, evaluator
+from hpsvm.models.screening import Screen, Screened, can_screen
 from hpsvm.needs import MemoryNeed
 from hpsvm.validation.curves import LEVELS
 
 _BLOCK_ENTRIES = 1 << 18  # Kernel values at a time: two megabytes, which stay in cache.
-_VECTORS = 2048  # At a time.
-
-
-def _combine(model: Model, values_of: Callable[[slice], np.ndarray], width: int) -> np.ndarray:
-    """Each machine's coefficients times values (vectors, width): shape (machines, width)."""
-    counts = model.counts if model.scheme == "ovo" else [len(model.rows)]
-    edges, by_class = np.cumsum([0, *counts]), np.zeros((len(counts), len(model.coef), width))
-    for start in range(0, edges[-1], _VECTORS):
-        values = values_of(slice(start, start + _VECTORS))
-        for own, (a, b) in enumerate(pairwise(np.clip(edges, start, start + _VECTORS).tolist())):
-            if a < b:
-                by_class[own] += model.coef[:, a:b] @ values[a - start : b - start]
-    if model.scheme != "ovo":
-        return np.asarray(by_class[0])
-    p, q = np.triu_indices(len(counts), 1)
-    return np.asarray(by_class[p, q - 1] + by_class[q, p])
-
-
-def linear_weights(model: Model) -> np.ndarray:
-    """(machines, features), for a linear kernel."""
-    vectors, ones = model.vectors, np.ones((len(model.rows), 1))
-    if issparse(vectors):
-        return _combine(model, vectors.__getitem__, vectors.shape[1])
-    # Most machines' coefficients sum to zero, and far from the origin their rounding would show.
-    centre = centre_of(vectors) if len(ones) else np.zeros(vectors.shape[1])
-    totals = _combine(model, ones.__getitem__, 1)
-    totals[abs(totals) < 1e-10 * abs(model.coef).max(initial=0)] = 0
-    return np.asarray(
-        _combine(model, (vectors - centre).__getitem__, len(centre)) + totals * centre
-    )
-
-
-def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
-    kernel = model.kernel
-    if kernel.precomputed:
-        return lambda X: _combine(model, lambda own: X[:, model.rows[own]].T, len(X))
-    if kernel.linear and not issparse(model.vectors):
-        weights = linear_weights(model)
-        return lambda X: weights @ X.T
-    starts = range(0, len(model.rows), _VECTORS)
-    parts = {start: kernel.against(model.vectors[start : start + _VECTORS]) for start in starts}
-    return lambda X: _combine(model, lambda own: parts[own.start](X), X.shape[0])
-
-
-def evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
-    """From a block of rows to every machine's output: (rows, machines)."""
-    sums, kernel = _kernel_sums(model), model.kernel
-
-    def evaluate(X: Matrix) -> np.ndarray:
-        values = (sums(X) + model.bias[:, None]).T
-        # Without a bias, a far row's outputs rest on kernel values that are below the usual floor.
-        if kernel.radial and len(far := np.flatnonzero((abs(values) < 1e-30).any(axis=1))):
-            exact = _combine(
-                model, lambda own: kernel.exact_gram(model.vectors[own], X[far]), len(far)
-            )
-            values[far] = exact.T + model.bias
-        return values
-
-    return evaluate
+# Screening pays from so many rows and kernel values on, and takes so many input values at a time.
+_FEWEST_ROWS, _FEWEST_ENTRIES, _SCREENED_VALUES = 64, 1_000_000, 1 << 22
 
 
 def _blocks(model: Model, X: Matrix) -> Iterator[np.ndarray]:
-    evaluate, form = evaluator(model), as_sparse if issparse(model.vectors) else as_dense
-    widest = max(min(len(model.rows), _VECTORS), 2 * len(model.bias), values_per_row(X))
+    evaluate, form = model.prepared(evaluator), as_sparse if issparse(model.vectors) else as_dense
+    widest = max(min(len(model.rows), VECTORS), 2 * len(model.bias), values_per_row(X))
     size = max(128, _BLOCK_ENTRIES // widest)
     for start in range(0, max(X.shape[0], 1), size):
         yield evaluate(form(X[start : start + size]))
@@ -124,8 +68,42 @@ def decider(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     return lambda values: votes(values, signs).argmax(axis=1)
 
 
+def _screened(model: Model, X: Matrix) -> Iterator[Screened]:
+    """Nothing if screening does not suit. It stops early if it leaves most rows in doubt."""
+    rows, seen, doubts = X.shape[0], 0, 0
+    if (
+        rows < _FEWEST_ROWS
+        or rows * len(model.rows) < _FEWEST_ENTRIES
+        or not model.prepared(can_screen)
+    ):
+        return
+    step = max(_SCREENED_VALUES // X.shape[1], 256)
+    for start in range(0, rows, step):
+        for some in model.prepared(Screen)(as_dense(X[start : start + step])):
+            yield some._replace(rows=some.rows + start)
+            seen, doubts = seen + len(some.rows), doubts + some.doubtful.sum()
+            if doubts > 0.6 * seen + 1000:
+                return
+
+
+def compile_for(model: Model) -> None:
+    """Compile the screening once, before many workers would each do so."""
+    if model.prepared(can_screen):
+        ones = np.ones(2, int)
+        tiny = Model(model.kernel, "ovo", np.eye(2), ones, ones, np.ones((1, 2)), np.zeros(1))
+        list(Screen(tiny)(np.eye(2)))
+
+
 def predict(model: Model, X: Matrix) -> np.ndarray:
-    return np.concatenate(list(map(decider(model), _blocks(model, X))))
+    """Values, or class numbers."""
+    labels, left = np.zeros(X.shape[0], int), np.ones(X.shape[0], bool)
+    for some in _screened(model, X):
+        labels[some.rows], left[some.rows] = some.labels, some.doubtful
+    decide = model.prepared(decider)
+    if left.all():
+        return np.concatenate(list(map(decide, _blocks(model, X))))
+    labels[left] = np.concatenate(list(map(decide, _blocks(model, X[left]))))
+    return labels
 
 
 def graded_votes(values: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -146,16 +124,29 @@ def decision_values(model: Model, X: Matrix, by_pair: bool = False) -> np.ndarra
 
 def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
     """Class numbers; how likely each class is, for ROC curves; and the first machine's output."""
-    decide, signs, parts = decider(model), pair_signs(len(model.counts)), []
-    for values in _blocks(model, X):
+    decide, signs, rows = decider(model), pair_signs(len(model.counts)), X.shape[0]
+    labels, first, left = np.zeros(rows, int), np.zeros(rows), np.ones(rows, bool)
+    levels = np.zeros((rows, len(model.counts)), np.uint16)
+
+    def record(own: np.ndarray, values: np.ndarray, winners: np.ndarray) -> None:
         if model.sigmoids is not None:
             shares = probability.of_outputs(model, values)
         elif model.scheme == "ova":
             shares = (1 + values / (1 + abs(values))) / 2
         else:
             shares = (graded_votes(values, signs) + 0.5) / signs.shape[1]
-        parts.append((decide(values), np.uint16(shares * (LEVELS - 1)), values[:, 0]))
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+        labels[own], levels[own], first[own] = winners, shares * (LEVELS - 1), values[:, 0]
+
+    for some in _screened(model, X):
+        record(some.rows, some.outputs.T, some.labels)
+        # Two classes are ranked by their outputs, and those of far rows differ only in tiny terms.
+        close = abs(some.outputs[0] - model.bias[0]) < 10 * some.errors.sum(axis=0)
+        left[some.rows] = some.doubtful | (close & (len(model.counts) == 2))
+    rest = np.flatnonzero(left)
+    for values in _blocks(model, X if left.all() else X[rest]):
+        record(rest[: len(values)], values, decide(values))
+        rest = rest[len(values) :]
+    return labels, levels, first
 
 
 def predict_with_confidence(model: Model, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,12 +6,13 @@ helps, its promising points get the remaining folds, and if it comes close to th
 neighbours are opened in turn. So the search spreads from the first guess only as far as it pays.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from dataclasses import replace
 from math import ceil, sqrt
 
 import numpy as np
 
-from hpsvm.search.protocol import Ask, Options, Outcome, Probe, Search
+from hpsvm.search.protocol import Ask, Options, Outcome, Probe, Rank, Search
 
 Line = tuple[int, ...]  # Grid indices on the axes other than the path.
 Cell = tuple[Line, int]
@@ -88,6 +89,13 @@ class _Survey:
         """The best complete point; before there is one, the best scouted point."""
         entries = ((line, each) for line, places in self.lines.items() for each in places.values())
         return min(entries, key=lambda e: (e[1].rank[0] == np.inf, -len(e[1].costs), e[1].rank))
+
+    def line_bests(self) -> list[tuple[Rank, Cell]]:
+        """The best point of each line, the best first."""
+        return sorted(
+            min((outcome.rank, (line, place)) for place, outcome in places.items())
+            for line, places in self.lines.items()
+        )
 
     def noise(self, leader: Outcome) -> float:
         """Roughly the standard error of the leader's score."""
@@ -179,15 +187,33 @@ class _Survey:
         yield from requests or [*self.narrow(lead, leader), *self.ridge(lead, leader)]
 
 
-def auto(probe: Probe, options: Options, rng: np.random.Generator) -> Search:
+def _survey(
+    probe: Probe, options: Options, all_folds: int
+) -> Generator[list[Ask], list[Outcome], _Survey]:
+    """To it, the first `options.folds` of `all_folds` make a point complete."""
     survey = _Survey(probe, options)
-    wanted = dict(survey.opening())
+    wanted, opening = dict(survey.opening()), True
     while wanted:
         points = [probe.space.point(survey.coordinates(cell)) for cell in wanted]
-        folds = (None if count == options.folds else count for count in wanted.values())
+        folds = (None if count == all_folds else count for count in wanted.values())
         outcomes = yield [Ask(*both) for both in zip(points, folds, strict=True)]
         for cell, point, outcome in zip(wanted, points, outcomes, strict=True):
             survey.lines.setdefault(cell[0], {})[cell[1]] = outcome
-            if survey.complete(outcome):
+            if len(outcome.costs) == all_folds:
                 probe.record(point, survey.coordinates(cell), outcome.rank)
-        wanted = dict(survey.next_round())
+        if opening and options.folds < all_folds:  # A time limit should find a complete trial.
+            yield from probe([survey.coordinates(survey.line_bests()[0][1])])
+        wanted, opening = dict(survey.next_round()), False
+    return survey
+
+
+def auto(probe: Probe, options: Options, rng: np.random.Generator) -> Search:
+    if not options.costly:
+        yield from _survey(probe, options, options.folds)
+        return
+    # The whole survey runs on one fold, and only the best points of two lines get the others.
+    one_fold = replace(options, folds=1, held_out=options.held_out // options.folds)
+    survey = yield from _survey(probe, one_fold, options.folds)
+    bests = survey.line_bests()
+    limit = bests[0][0][0] + survey.close * survey.noise(survey.leader()[1])
+    yield from probe(survey.coordinates(cell) for rank, cell in bests[:2] if rank[0] <= limit)

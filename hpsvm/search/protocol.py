@@ -53,6 +53,7 @@ class Options:
     staged: bool = True  # Whether fewer folds, or a part of the path axis, cost less.
     held_out: int = 0  # Rows held out over all folds, if the cost is a share of them; else 0.
     constant_cost: float = np.inf  # Of a model that ignores its inputs.
+    costly: bool = False  # Whether folds are so long and precise that one is enough to scout.
     regression_rows: int = 0  # The training rows, if the cost is a regression's error; else 0.
 
 

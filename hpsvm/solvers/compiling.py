@@ -34,6 +34,10 @@ def _compiler(**options: Any) -> Callable[..., Any]:
 
 
 compiled = _compiler()
+# For the innermost loops, where a call would cost more than their work.
+inlined = _compiler(forceinline=True, _nrt=False)
+# For loops that need all the registers to themselves, and allocate nothing.
+separate = _compiler(_nrt=False)
 # For sums that may be taken lane by lane. The order is still the same in every run.
 reordered = _compiler(fastmath={"reassoc"})
 

@@ -16,12 +16,14 @@ from scipy.sparse import issparse
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.rbf import RBF
 from hpsvm.matrix import Matrix, centre_of, squared_norms
-from hpsvm.solvers.compiling import address_of, call_formula, compiled
-from hpsvm.solvers.lanes import larger, power_of_two, singles
+from hpsvm.solvers.compiling import address_of, call_formula, compiled, inlined
+from hpsvm.solvers.lanes import if_less, larger, power_of_two, singles
 
 GAUSSIAN, RADIAL, PRODUCT, IDENTITY = range(4)
 _LARGEST = 1e30  # Sums of larger values would overflow single precision.
-_FLOOR = -60.0  # Of the exponent, so that no product with a multiplier is a slow subnormal number.
+# The Gaussian counts as 0 beyond such a gamma·d². The first keeps slow subnormal numbers out of its
+# products. The second drops what single precision could not add to a value near 1 anyway.
+FAR_CUTOFF, NEAR_CUTOFF = 60.0, 18.0
 
 
 class Form(NamedTuple):
@@ -32,6 +34,7 @@ class Form(NamedTuple):
     coef0: float
     shift: float  # What is taken off every value.
     magnitude: float  # Single precision is off by about 2^-24 of this in a value.
+    cutoff: float = FAR_CUTOFF
 
     @property
     def usable(self) -> bool:
@@ -71,10 +74,11 @@ def form_of(kernel: Kernel, X: Matrix, distances: np.ndarray, narrow: float) -> 
     return Form(PRODUCT, address_of(kernel.formula), *parameters, shift, magnitude)
 
 
-@compiled
+@inlined
 def gaussian(form: Form, distances: Any) -> Any:
     """exp(−gamma·d) − shift for single lanes, to full relative precision."""
-    x = larger(singles(-min(form.gamma, 1e30)) * distances, singles(_FLOOR))
+    exponent, floor = singles(-min(form.gamma, 1e30)) * distances, singles(-form.cutoff)
+    x = larger(exponent, floor)
     rounder = singles(1.5 * 2**23)  # Adding and removing it rounds to a whole number.
     k = (x * singles(1 / np.log(2)) + rounder) - rounder
     r = x - k * singles(45426 / 65536) - k * singles(np.log(2) - 45426 / 65536)
@@ -82,7 +86,8 @@ def gaussian(form: Form, distances: Any) -> Any:
     series = singles(1 / 24) + r * (singles(1 / 120) + r * series)
     series = r + r * r * (singles(1 / 2) + r * (singles(1 / 6) + r * series))
     scale = power_of_two(k)
-    return scale * series + (scale - singles(form.shift))
+    value = scale * series + (scale - singles(form.shift))
+    return if_less(exponent, floor, singles(-form.shift), value)
 
 
 @compiled

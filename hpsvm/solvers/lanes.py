@@ -124,6 +124,50 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def less_bits(_: Any, a: Any, b: Any) -> Any:
+    """A whole number with a bit for each lane in which a < b."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, a), emit
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(*args)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set. There must be one."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def keep_rolled(_: Any) -> Any:
+    """Keep LLVM from unrolling the enclosing loop, whose sums would then spill to memory."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.none(), emit
+
+
+@intrinsic
+def zeros_like(_: Any, matrix: Any) -> Any:
+    """Lanes of 0 in a matrix's precision."""
+    kind = Lanes(matrix.dtype)
+    return kind(matrix), lambda context, builder, signature, args: context.get_constant_null(kind)
+
+
+@intrinsic
 def largest(_: Any, lanes: Any) -> Any:
     """The maximum over the lanes."""
 

@@ -94,9 +94,13 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
     alpha, residual, support, norm, energy = found.alpha[c], found.residual[c], 0, 0.0, 0.0
-    first, total, squares = y[0] - state[RESIDUAL, 0], 0.0, 0.0
+    first, total, squares = 0.0, 0.0, 0.0
+    for t in range(len(alpha)):  # Rows that take no part may have any residual.
+        if state[LOWER, t] < state[UPPER, t]:
+            first = y[t] - state[RESIDUAL, t]
+            break
     for t in range(len(alpha)):
-        output = y[t] - state[RESIDUAL, t] - first
+        output = (y[t] - state[RESIDUAL, t] - first) * (state[LOWER, t] < state[UPPER, t])
         total, squares = total + output, squares + output**2
         alpha[t], residual[t] = state[ALPHA, t], state[RESIDUAL, t]
         support += alpha[t] != 0

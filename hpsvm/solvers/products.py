@@ -1,114 +1,177 @@
-"""Kernel rows straight from the data, by a matrix product in double precision.
+"""Kernel rows straight from the data.
 
 BLAS rounds an entry differently as the matrices' shapes change. Here every entry is summed in one
-order, so what a cache holds, or how threads divide the columns, cannot change a result.
+order, so what a cache holds, or how threads divide the columns, cannot change a result. Distances
+are summed from differences, which keep their digits in single precision.
 
-A *tile* holds WIDTH points side by side, feature after feature. Kernel rows lie at `offsets` in
-`values`, a matrix of one long row.
+Kernel rows lie in `values`, a matrix of one long row.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hpsvm.matrix import Matrix, squared_norms
-from hpsvm.solvers.compiling import compiled
-from hpsvm.solvers.forms import GAUSSIAN, RADIAL, Form, gaussian, value_of
+from hpsvm.solvers.compiling import compiled, inlined, separate
+from hpsvm.solvers.forms import GAUSSIAN, IDENTITY, RADIAL, Form, gaussian, value_of
 from hpsvm.solvers.lanes import (
     WIDTH,
     aligned_matrix,
+    count_bits,
     doubles,
-    largest,
+    keep_rolled,
     load,
-    padded,
+    lowest_bit,
     singles,
+    spread,
     store,
+    zeros_like,
 )
-from hpsvm.solvers.sparse import Postings, distance_between, fill_products, postings_of
-
-_PANEL = 1 << 15  # Entries of the tiles that are kept in the processor's cache at a time.
-
-
-class Points(NamedTuple):
-    """A sparse point's only feature here is its row in `postings`."""
-
-    values: np.ndarray  # (rows, features + 1), with the squared norm last.
-    postings: Postings
+from hpsvm.solvers.points import Columns, Points, columns_of
+from hpsvm.solvers.sparse import distance_between, fill_products
 
 
-class Columns(NamedTuple):
-    """The points that a kernel row runs over."""
-
-    tiles: np.ndarray
-    numbers: np.ndarray  # The tiles in use.
-    rows: np.ndarray  # The point behind each column, padding included.
-
-
-def points_of(X: np.ndarray, centre: np.ndarray) -> Points:
-    return Points(_with_norms(X, centre), postings_of(None))
-
-
-def sparse_points_of(X: Matrix) -> Points:
-    return Points(np.column_stack([np.arange(X.shape[0]), squared_norms(X)]), postings_of(X))
-
-
-@compiled
-def _with_norms(X: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    points = np.empty((X.shape[0], X.shape[1] + 1))
-    for row in range(X.shape[0]):
-        norm = doubles(0)  # Summed as the products are, so that equal points are 0 apart.
-        for k in range(X.shape[1]):
-            points[row, k] = x = X[row, k] - centre[k]
-            norm = norm + doubles(x) * doubles(x)
-        points[row, X.shape[1]] = largest(norm)
-    return points
-
-
-@compiled
-def place(point: np.ndarray, tiles: np.ndarray, column: int) -> None:
-    for k in range(len(point)):
-        tiles[column // WIDTH, WIDTH * k + column % WIDTH] = point[k]
-
-
-@compiled
-def columns_of(points: Points, rows: np.ndarray) -> Columns:
-    """The last row is repeated to fill the last tile."""
-    size, length = padded(len(rows)), WIDTH * points.values.shape[1]
-    tiles = aligned_matrix(np.empty(size // WIDTH * length + WIDTH), size // WIDTH, length)
-    filled = np.empty(size, np.int64)
-    for column in range(size):
-        filled[column] = rows[min(column, len(rows) - 1)]
-        place(points.values[filled[column]], tiles, column)
-    return Columns(tiles, np.arange(size // WIDTH), filled)
-
-
-@compiled
-def _two_sums(
-    points: np.ndarray, a: int, b: int, tiles: np.ndarray, tile: int, radial: bool
-) -> Any:
-    """Two points' squared distances to a tile's, or their dot products."""
-    first = second = doubles(0)
-    for k in range(points.shape[1] - 1 if radial else 0):
-        z = load(tiles, tile, WIDTH * k)
-        u, v = z - doubles(points[a, k]), z - doubles(points[b, k])
-        first, second = first + u * u, second + v * v
-    for k in range(0 if radial else points.shape[1] - 1):
-        z = load(tiles, tile, WIDTH * k)
-        first, second = first + z * doubles(points[a, k]), second + z * doubles(points[b, k])
-    return first, second
-
-
-@compiled
-def _store_values(form: Form, sums: np.ndarray, row: int, values: np.ndarray, at: int) -> None:
+@inlined
+def _store_values(form: Form, sums: Any, scratch: np.ndarray, values: np.ndarray, at: int) -> None:
+    """The kernel's values, from double lanes of squared distances or dot products."""
     if form.kind == GAUSSIAN:
-        store(values, 0, at, gaussian(form, singles(load(sums, row, 0))))
-        return
-    for lane in range(WIDTH):
-        values[0, at + lane] = value_of(form, sums[row, lane])
+        store(values, 0, at, gaussian(form, singles(sums)))
+    elif form.kind == IDENTITY:
+        store(values, 0, at, singles(sums - doubles(form.shift)))
+    else:
+        store(scratch, 0, 0, sums)
+        for lane in range(WIDTH):
+            values[0, at + lane] = value_of(form, scratch[0, lane])
 
 
 @compiled
-def _fill_sparse_rows(
+def _fill_products(
+    form: Form,
+    points: np.ndarray,
+    rows: np.ndarray,
+    columns: Columns,
+    strip: int,
+    mask: int,
+    values: np.ndarray,
+    cursors: np.ndarray,
+) -> None:
+    """No tile is negligible for a kernel of dot products, so all rows have the same `mask`."""
+    tiles, scratch, count = columns.tiles, np.empty((1, WIDTH)), count_bits(mask)
+    for a in range(0, len(rows), 2):
+        b = min(a + 1, len(rows) - 1)
+        x, y = np.uint64(rows[a]), np.uint64(rows[b])
+        for t in range(count):
+            tile, first, second = columns.numbers[WIDTH * strip + t], doubles(0), doubles(0)
+            for k in range(np.uint64(points.shape[1])):
+                keep_rolled()
+                z = doubles(load(tiles, tile, np.uint64(WIDTH) * k))
+                first, second = (
+                    first + z * doubles(points[x, k]),
+                    second + z * doubles(points[y, k]),
+                )
+            _store_values(form, first, scratch, values, cursors[a] + WIDTH * t)
+            _store_values(form, second, scratch, values, cursors[b] + WIDTH * t)
+    for a in range(len(rows)):
+        cursors[a] += WIDTH * count
+
+
+@inlined
+def four_distances(points: np.ndarray, rows: Any, tiles: np.ndarray, tile: int) -> Any:
+    """Four points' squared distances to a tile's. That many sums fit in AVX2's registers."""
+    a, b, c, d = np.uint64(rows[0]), np.uint64(rows[1]), np.uint64(rows[2]), np.uint64(rows[3])
+    s0 = s1 = s2 = s3 = zeros_like(tiles)
+    for k in range(np.uint64(points.shape[1])):
+        keep_rolled()
+        z = load(tiles, tile, np.uint64(WIDTH) * k)
+        u, v = z - spread(points[a, k]), z - spread(points[b, k])
+        s0, s1 = s0 + u * u, s1 + v * v
+        u, v = z - spread(points[c, k]), z - spread(points[d, k])
+        s2, s3 = s2 + u * u, s3 + v * v
+    return singles(s0), singles(s1), singles(s2), singles(s3)
+
+
+@separate
+def strip_distances(
+    points: np.ndarray,
+    rows: Any,
+    tiles: np.ndarray,
+    numbers: np.ndarray,
+    mask: int,
+    found: np.ndarray,
+) -> None:
+    while mask:
+        t, mask = lowest_bit(mask), mask & (mask - 1)
+        s0, s1, s2, s3 = four_distances(points, rows, tiles, numbers[t])
+        store(found, 0, WIDTH * t, s0)
+        store(found, 1, WIDTH * t, s1)
+        store(found, 2, WIDTH * t, s2)
+        store(found, 3, WIDTH * t, s3)
+
+
+@separate
+def _strip_values(
+    form: Form, distances: np.ndarray, row: int, mask: int, values: np.ndarray, at: int
+) -> int:
+    while mask and form.kind == GAUSSIAN:
+        t, mask = WIDTH * lowest_bit(mask), mask & (mask - 1)
+        store(values, 0, at, gaussian(form, load(distances, row, t)))
+        at += WIDTH
+    while mask:
+        t, mask = WIDTH * lowest_bit(mask), mask & (mask - 1)
+        for lane in range(WIDTH):
+            values[0, at + lane] = value_of(form, np.float64(distances[row, t + lane]))
+        at += WIDTH
+    return at
+
+
+@compiled
+def fill_strip(
+    form: Form,
+    points: np.ndarray,
+    rows: np.ndarray,
+    columns: Columns,
+    strip: int,
+    masks: np.ndarray,
+    values: np.ndarray,
+    cursors: np.ndarray,
+) -> None:
+    """Compute dense points' values on those tiles of a strip that their `masks` name.
+
+    Each row's go one after another from its cursor, which moves on past them.
+    """
+    if form.kind > RADIAL and len(rows):
+        _fill_products(form, points, rows, columns, strip, masks[0], values, cursors)
+        return
+    numbers, last = columns.numbers[WIDTH * strip :], len(rows) - 1
+    distances = aligned_matrix(np.empty(65 * WIDTH, np.float32), np.int64(4), np.int64(WIDTH**2))
+    for a in range(0, len(rows), 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        four, mask = (rows[a], rows[b], rows[c], rows[d]), masks[a] | masks[b] | masks[c] | masks[d]
+        strip_distances(points, four, columns.tiles, numbers, mask, distances)
+        for k in range(a, d + 1):
+            cursors[k] = _strip_values(form, distances, k - a, masks[k], values, cursors[k])
+
+
+@compiled
+def fill_sparse_sums(
+    points: Points,
+    row: int,
+    columns: Columns,
+    span: tuple[int, int],
+    radial: bool,
+    sums: np.ndarray,
+) -> None:
+    """A sparse point's squared distances to the columns of a span of tiles, or its dot products."""
+    others, norms = columns.rows[WIDTH * span[0] : WIDTH * span[1]], points.values[:, 1]
+    fill_products(points.postings, row, others, sums)
+    for t in range(len(others) if radial else 0):
+        both = norms[row] + norms[others[t]]
+        sums[t] = both - 2 * sums[t]
+        if sums[t] < 2.0**-16 * both:  # It has lost digits.
+            sums[t] = distance_between(points.postings, row, others[t])
+
+
+@compiled
+def fill_rows(
     form: Form,
     points: Points,
     rows: np.ndarray,
@@ -117,49 +180,27 @@ def _fill_sparse_rows(
     values: np.ndarray,
     offsets: np.ndarray,
 ) -> None:
-    tiles, products, sums = columns.tiles, np.empty(len(points.values)), np.empty((1, WIDTH))
-    for a in range(len(rows)):
-        fill_products(points.postings, rows[a], products)
-        for t in range(span[0], span[1]):
-            tile = columns.numbers[t]
-            for lane in range(WIDTH):
-                other = np.int64(tiles[tile, lane])
-                sums[0, lane] = products[other]
-                if form.kind <= RADIAL:
-                    norms = points.values[rows[a], 1] + tiles[tile, WIDTH + lane]
-                    sums[0, lane] = norms - 2 * products[other]
-                    if sums[0, lane] < 2.0**-16 * norms:  # It has lost digits.
-                        sums[0, lane] = distance_between(points.postings, rows[a], other)
-            _store_values(form, sums, np.int64(0), values, offsets[a] + WIDTH * t)
+    """Compute whole kernel rows, which start at `offsets`, over a span of tiles.
 
-
-@compiled
-def fill_rows(
-    form: Form,
-    source: Points,
-    rows: np.ndarray,
-    columns: Columns,
-    span: tuple[int, int],
-    values: np.ndarray,
-    offsets: np.ndarray,
-) -> None:
-    """Compute the kernel rows of the points `rows`, over the tiles in `span`."""
-    if len(source.postings.row_starts):
-        _fill_sparse_rows(form, source, rows, columns, span, values, offsets)
-        return
-    points, tiles, radial = source.values, columns.tiles, form.kind <= RADIAL
-    panel, sums = max(_PANEL // tiles.shape[1], 1), np.empty((2, WIDTH))
-    for start in range(span[0], span[1], panel):
-        for a in range(0, len(rows), 2):
-            b = min(a + 1, len(rows) - 1)
-            for t in range(start, min(start + panel, span[1])):
-                first, second = _two_sums(
-                    points, rows[a], rows[b], tiles, columns.numbers[t], radial
+    The span starts with a strip.
+    """
+    if len(points.postings.row_starts):
+        sums, scratch = np.empty((1, WIDTH * (span[1] - span[0]))), np.empty((1, WIDTH))
+        for a in range(len(rows)):
+            fill_sparse_sums(points, rows[a], columns, span, form.kind <= RADIAL, sums[0])
+            for t in range(0, sums.shape[1], WIDTH):
+                _store_values(
+                    form, load(sums, 0, t), scratch, values, offsets[a] + WIDTH * span[0] + t
                 )
-                store(sums, 0, 0, first)
-                store(sums, 1, 0, second)
-                _store_values(form, sums, np.int64(0), values, offsets[a] + WIDTH * t)
-                _store_values(form, sums, np.int64(1), values, offsets[b] + WIDTH * t)
+        return
+    masks, cursors = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
+    for first in range(span[0], span[1], WIDTH):
+        for a in range(len(rows)):
+            masks[a], cursors[a] = (
+                (1 << min(span[1] - first, WIDTH)) - 1,
+                offsets[a] + WIDTH * first,
+            )
+        fill_strip(form, points.values, rows, columns, first // WIDTH, masks, values, cursors)
 
 
 @compiled

@@ -86,7 +86,7 @@ def _shifts(state: np.ndarray, t: int, epsilon: float) -> tuple[Any, Any]:
 
 
 @compiled
-def _span(state: np.ndarray, epsilon: float) -> tuple[float, float]:
+def violation_span(state: np.ndarray, epsilon: float) -> tuple[float, float]:
     """The top and the bottom of `extremes`, quickly."""
     top = depth = doubles(-BLOCKED)
     for t in range(0, state.shape[1], WIDTH):
@@ -115,7 +115,7 @@ def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]
 @compiled
 def movable(state: np.ndarray, epsilon: float) -> np.ndarray:
     """The rows that are part of some violating pair."""
-    top, bottom = _span(state, epsilon)
+    top, bottom = violation_span(state, epsilon)
     rows, count = np.empty(state.shape[1], np.int64), 0
     for t in range(state.shape[1]):
         gain, loss = rates(state, t, epsilon)
@@ -135,7 +135,7 @@ def bias(state: np.ndarray, epsilon: float) -> tuple[float, int]:
         total, free = total + (level if inside else 0.0), free + inside
     if free:
         return total / free, free
-    top, bottom = _span(state, epsilon)
+    top, bottom = violation_span(state, epsilon)
     if top > -BLOCKED and bottom < BLOCKED:
         return (top + bottom) / 2, 0
     # A fold may lack one of the two classes; the machine then always answers with the other.
@@ -157,7 +157,7 @@ def _iterate(
 ) -> tuple[int, bool]:
     """Take at most `budget` steps. Returns the steps taken and whether the optimum was reached."""
     size = state.shape[1]
-    top, bottom = _span(state, epsilon)
+    top, bottom = violation_span(state, epsilon)
     if top - bottom < tol:
         return 0, True
     scan = aligned_matrix(np.empty(3 * size + WIDTH, np.float32), np.int64(3), size)
@@ -207,7 +207,7 @@ def _iterate(
 
         # Rounded rates may choose a pair, but only exact ones may end the search.
         if top - bottom < tol and (top <= bottom or largest(steepest) < tol):
-            top, bottom = _span(state, epsilon)
+            top, bottom = violation_span(state, epsilon)
             if top - bottom < tol:
                 return taken, True
             top, i, bottom, j = extremes(state, epsilon)

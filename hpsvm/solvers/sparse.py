@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpsvm.matrix import Matrix, in_columns
-from hpsvm.solvers.compiling import compiled
+from hpsvm.solvers.compiling import compiled, inlined
 
 
 class Postings(NamedTuple):
@@ -30,15 +30,40 @@ def postings_of(X: Matrix | None) -> Postings:
     return Postings(*arrays[0], *arrays[1])
 
 
+@inlined
+def dot_row(postings: Postings, row: int, dense: np.ndarray) -> float:
+    total = 0.0
+    for entry in range(
+        np.uint64(postings.row_starts[row]), np.uint64(postings.row_starts[row + 1])
+    ):
+        total += postings.row_values[entry] * dense[postings.features[entry]]
+    return total
+
+
 @compiled
-def fill_products(postings: Postings, row: int, products: np.ndarray) -> None:
-    """The products of one row with all rows, each summed in the order of the features."""
+def fill_products(postings: Postings, row: int, others: np.ndarray, found: np.ndarray) -> None:
+    """The products of one row with some others, each summed in the order of the features.
+
+    It goes through the others' entries or through the index, whichever is shorter.
+    """
     row_starts, features, row_values, feature_starts, rows, feature_values = postings
-    products[:] = 0
+    count, width, indexed = len(row_starts) - 1, len(feature_starts) - 1, 0
+    for entry in range(row_starts[row], row_starts[row + 1]):
+        indexed += feature_starts[features[entry] + 1] - feature_starts[features[entry]]
+    if width // 8 + len(others) * (len(features) / count + 5) < count // 8 + indexed:
+        dense = np.zeros(width)
+        for entry in range(row_starts[row], row_starts[row + 1]):
+            dense[features[entry]] = row_values[entry]
+        for t in range(len(others)):
+            found[t] = dot_row(postings, others[t], dense)
+        return
+    products = np.zeros(count)
     for entry in range(row_starts[row], row_starts[row + 1]):
         feature, value = features[entry], row_values[entry]
         for other in range(feature_starts[feature], feature_starts[feature + 1]):
             products[rows[other]] += value * feature_values[other]
+    for t in range(len(others)):
+        found[t] = products[others[t]]
 
 
 @compiled

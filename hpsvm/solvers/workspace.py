@@ -11,16 +11,18 @@ import numpy as np
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import Form
 from hpsvm.solvers.lanes import WIDTH, aligned_matrix, interleaved, load, store
-from hpsvm.solvers.products import Columns, Points, fill_rows
+from hpsvm.solvers.points import Columns, Points
+from hpsvm.solvers.products import fill_rows
 
-CAPACITY = 1024  # Rows of a working set.
-_BAND = 12 * WIDTH  # Rows of a whole kernel that are computed at a time.
+CAPACITY = 512  # Rows of a working set. Its kernel is a megabyte, which the processor can cache.
+_BAND = 6 * WIDTH  # Rows of a whole kernel that are computed at a time.
 
 
 class Workspace(NamedTuple):
     """What is left in it stays finite, since the solver's vectors read past the rows in use."""
 
     block: np.ndarray  # For a working set's kernel.
+    capacity: int  # The most rows in a working set.
     whole: np.ndarray  # For a machine's whole kernel.
     widest: int  # The most columns that `whole` can take.
     common: int  # How many leading columns (half or more) are the same for every machine.
@@ -32,9 +34,9 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(widest: int = 0) -> Workspace:
-    widest = max(widest, CAPACITY)
-    block, whole = (np.zeros(n * (n + WIDTH) + WIDTH, np.float32) for n in (CAPACITY, widest))
-    return Workspace(block, whole, widest, 0, np.zeros(1, bool))
+    widest, capacity = max(widest, 2 * CAPACITY), CAPACITY
+    block, whole = (np.zeros(n * (n + WIDTH) + WIDTH, np.float32) for n in (capacity, widest))
+    return Workspace(block, capacity, whole, widest, 0, np.zeros(1, bool))
 
 
 @compiled
@@ -55,20 +57,27 @@ def _mirror(K: np.ndarray, row: int, column: int, scratch: np.ndarray) -> None:
 
 
 @compiled
-def whole_kernel(form: Form, points: Points, columns: Columns, workspace: Workspace) -> np.ndarray:
-    """The kernel among all the columns. Half of what is new is computed, and half mirrored."""
-    width, start = len(columns.rows), workspace.common * workspace.formed[0]
-    K = aligned_matrix(
-        workspace.whole, width, min(max(width, 2 * workspace.common), workspace.widest) + WIDTH
-    )
+def fill_square(
+    form: Form, points: Points, columns: Columns, K: np.ndarray, start: int, common: int
+) -> None:
+    """The kernel among the columns, but for the first `start`: half computed, half mirrored."""
     scratch = aligned_matrix(np.empty((2 * WIDTH + 1) * WIDTH, np.float32), 2 * WIDTH, WIDTH)
-    while start < width:
-        end = min(start + _BAND, workspace.common if start < workspace.common else width)
+    while start < len(columns.rows):
+        end = min(start + _BAND, common if start < common else len(columns.rows))
         span, offsets = (np.int64(0), end // WIDTH), np.arange(start, end) * K.shape[1]
         fill_rows(form, points, columns.rows[start:end], columns, span, K.reshape(1, -1), offsets)
         for column in range(0, start, WIDTH):
             for row in range(start, end, WIDTH):
                 _mirror(K, row, column, scratch)
         start = end
+
+
+@compiled
+def whole_kernel(form: Form, points: Points, columns: Columns, workspace: Workspace) -> np.ndarray:
+    width, common = len(columns.rows), workspace.common
+    K = aligned_matrix(
+        workspace.whole, width, min(max(width, 2 * common), workspace.widest) + WIDTH
+    )
+    fill_square(form, points, columns, K, common * workspace.formed[0], common)
     workspace.formed[0] = True
     return K

@@ -31,7 +31,11 @@ SCORERS = {
     "inliers": lambda truth, outputs: np.mean(outputs > 0),
 }
 # Limits at which a hundred rows take the large solver through all its stages.
-SHRUNK = {"hpsvm.problem._LARGE_ROWS": 0}
+SHRUNK = {
+    "hpsvm.problem._LARGE_ROWS": 0,
+    "hpsvm.solvers.workspace.CAPACITY": 32,
+    "hpsvm.solvers.decomposition.LARGEST_COMPILED": 0,
+}
 
 
 class Unsolved(Exception):

@@ -185,10 +185,10 @@ def test_an_unconverged_trial_is_marked_and_cannot_win():
 def test_a_failing_trial_is_recorded_and_the_search_goes_on():
     X, y = blobs()
     with pytest.warns(UserWarning, match="1 trials failed.*overflow"):
-        search = TuneCV(SVC(kernel="poly"), {"gamma": [1e9, 0.1]}).fit(X, y)
+        search = TuneCV(SVC(kernel="poly"), {"gamma": [1e200, 0.1]}).fit(X, y)
     assert search.cv_results_["status"].tolist() == ["failed", "ok"]
     with pytest.raises(RuntimeError, match=r"every trial failed.*overflow"):
-        TuneCV(SVC(kernel="poly"), {"gamma": [1e9, 1e10]}).fit(X, y)
+        TuneCV(SVC(kernel="poly"), {"gamma": [1e200, 1e201]}).fit(X, y)
 
 
 def test_in_a_pipeline_with_named_columns_and_text_labels():
@@ -216,6 +216,18 @@ def test_auto_finds_the_grids_best_with_fewer_trials():
     assert len(status) < 50 and status[auto.best_index_] == "ok"
     assert "cut_short" in status
     assert np.isnan(auto.cv_results_["mean_test_score"][status == "cut_short"]).all()
+
+
+def test_on_many_rows_auto_scouts_on_one_fold_and_scores_its_winner_on_all(monkeypatch):
+    monkeypatch.setattr("hpsvm.engine.spaces._COSTLY_ROWS", 0)
+    X, y = pines(800)
+    auto = TuneCV(SVC()).fit(X, y)
+    complete = auto.cv_results_["status"] == "ok"
+    assert 1 <= complete.sum() <= 3 < len(complete)
+    assert np.isnan(auto.cv_results_["split1_test_score"][~complete]).all()
+    alone = TuneCV(SVC(), {name: [value] for name, value in auto.best_params_.items()}).fit(X, y)
+    assert auto.best_score_ == pytest.approx(alone.best_score_, abs=0.002)
+    assert auto.best_score_ > TuneCV(SVC(), search="grid").fit(X, y).best_score_ - 0.02
 
 
 @pytest.mark.parametrize("search", ["auto", "csa", "ds", "simplex"])

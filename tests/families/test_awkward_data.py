@@ -49,7 +49,7 @@ def test_a_narrow_kernel_keeps_its_roc_area(gamma, both_solvers):
     assert ours == pytest.approx(refits, abs=0.01)
 
 
-@pytest.mark.parametrize("gamma", [1.0, 4.0])
+@pytest.mark.parametrize("gamma", [4.0, 5.0])
 def test_balanced_classes_follow_their_nearest_row_however_narrow_the_kernel(gamma, both_solvers):
     y = np.arange(100) % 2
     X = np.random.default_rng(0).normal(size=(100, 60)) + y[:, None]

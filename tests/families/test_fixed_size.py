@@ -64,25 +64,18 @@ def test_with_every_row_as_a_prototype_it_is_the_exact_lssvm(kernel):
 @pytest.mark.parametrize(
     ("classes", "scoring"), [(0, "neg_mean_absolute_error"), (2, "roc_auc"), (3, "f1_macro")]
 )
-def test_folds_by_subtraction_equal_refits_by_scikit_learn(staged, classes, scoring, cv):
+def test_folds_equal_scikit_learn_on_their_own_prototypes(staged, classes, scoring, cv):
     X, y = blobs(200, classes) if classes else wave(200)
     ours, theirs = (FixedSizeLSSVC, RidgeClassifier) if classes else (FixedSizeLSSVR, Ridge)
-    search = TuneCV(ours(prototypes=20, gamma=0.4), {"C": [0.5, 40]}, cv=cv, scoring=scoring).fit(
-        X, y
-    )
-    features = (
-        Nystroem(gamma=0.4, n_components=20)
-        .fit(search.best_estimator_.support_vectors_)
-        .transform(X)
-    )
-    for row, C in enumerate([0.5, 40]):
-        for k, (train, held) in enumerate(cv.split(X)):
-            expected = get_scorer(scoring)(
-                theirs(alpha=1 / C).fit(features[train], y[train]), features[held], y[held]
-            )
-            assert search.cv_results_[f"split{k}_test_score"][row] == pytest.approx(
-                expected, abs=1e-6
-            )
+    model = ours(prototypes=20, gamma=0.4)
+    results = TuneCV(model, {"C": [0.5, 40]}, cv=cv, scoring=scoring).fit(X, y).cv_results_
+    for k, (train, held) in enumerate(cv.split(X)):
+        chosen = model.fit(X[np.sort(train)], y[np.sort(train)]).support_vectors_
+        features = Nystroem(gamma=0.4, n_components=20).fit(chosen).transform(X)
+        for row, C in enumerate([0.5, 40]):
+            fitted = theirs(alpha=1 / C).fit(features[train], y[train])
+            expected = get_scorer(scoring)(fitted, features[held], y[held])
+            assert results[f"split{k}_test_score"][row] == pytest.approx(expected, abs=1e-6)
 
 
 def test_prototypes_spread_out_and_serve_rare_classes():

@@ -14,24 +14,30 @@ from hpsvm.data.inputs import load_inputs
 from hpsvm.job.file import load_job
 from hpsvm.kernels.rbf import RBF
 from hpsvm.solvers import decomposition
-from hpsvm.solvers.cache import new_ring, uncached
+from hpsvm.solvers.cache import uncached
 from hpsvm.solvers.forms import form_of
 from hpsvm.solvers.path import Path
-from hpsvm.solvers.products import columns_of, points_of
+from hpsvm.solvers.points import columns_of, points_of, spatial_order
+from hpsvm.solvers.shrinking import RingMemory
 from hpsvm.solvers.workspace import new_workspace, whole_kernel
 
 
-def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, workspace=None):
-    points = points_of(X, X.mean(axis=0))
+def gaussian(X, gamma):
+    """The points and the form of a Gaussian kernel."""
+    distances = cdist(X[:100], X[:100], "sqeuclidean")
+    return points_of(X - X.mean(axis=0)), form_of(RBF(gamma), X, distances, 0.5)
+
+
+def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, workspace=None, reused=True):
+    points, form = gaussian(X, gamma)
     columns = columns_of(points, np.arange(len(X)))
-    ring, padding = new_ring(cache, len(columns.rows)), (0, len(columns.rows) - len(X))
-    kernel = uncached(form_of(RBF(gamma), X), points, columns, ring)
+    memory, padding = RingMemory(cache, len(columns.rows), reused), (0, len(columns.rows) - len(X))
+    kernel = uncached(form, points, columns, memory.lasting)
     path = Path(np.array(Cs, float), epsilon, 1e-3, 10**7, epsilon > 0, 1e9)
     y, weights = np.pad(y, padding, constant_values=1), np.pad(weights, padding)
     workspace = new_workspace() if workspace is None else workspace
-    return decomposition.CachedKernel(kernel, workspace, path, lambda: threads).solve_path(
-        y, weights
-    )
+    solver = decomposition.CachedKernel(kernel, memory, workspace, path, lambda: threads)
+    return solver.solve_path(y, weights)
 
 
 def assert_optimal(X, y, weights, gamma, Cs, epsilon, solved):
@@ -57,19 +63,35 @@ def test_every_solution_on_a_path_is_optimal(seed, n, log_gamma, regression):
     assert_optimal(*problem, solve(*problem))
 
 
+@given(st.integers(0, 999), st.integers(200, 900), st.integers(-3, 6), st.booleans())
+def test_shrinking_and_neighbourhoods_are_optimal_with_any_cache(seed, n, log_gamma, regression):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3))
+    X = X[spatial_order(X)]  # So that whole tiles lie beyond the cutoff.
+    y = np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=n)
+    weights = rng.uniform(0.2, 3, n) * (rng.random(n) < 0.9)
+    problem = X, y if regression else np.sign(y), weights, 2.0**log_gamma, [1, 10], 0.2 * regression
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hpsvm.solvers.workspace.CAPACITY", 64)
+        patch.setattr("hpsvm.solvers.decomposition.LARGEST_COMPILED", 0)
+        lean, ample = solve(*problem, reused=False), solve(*problem, cache=10**7)
+    assert_optimal(*problem, lean)
+    np.testing.assert_array_equal(lean.alpha, ample.alpha)
+
+
 @pytest.mark.parametrize("n", [1, 17, 500])
 def test_a_whole_kernel_is_right_and_symmetric(n):
     X = np.random.default_rng(n).normal(size=(n, 5))
-    points, form = points_of(X, X.mean(axis=0)), form_of(RBF(0.3), X)
+    points, form = gaussian(X, 0.3)
     K = whole_kernel(form, points, columns_of(points, np.arange(n)), new_workspace())[:n, :n]
-    np.testing.assert_allclose(K + 1, np.exp(-0.3 * cdist(X, X, "sqeuclidean")), atol=2e-7)
+    np.testing.assert_allclose(K + form.shift, np.exp(-0.3 * cdist(X, X, "sqeuclidean")), atol=2e-7)
     np.testing.assert_array_equal(K, K.T)
 
 
 @pytest.mark.parametrize("common", [208, 608])
 def test_a_kept_class_gives_the_same_kernel_with_each_partner(common):
     X = np.random.default_rng(0).normal(size=(2000, 5))
-    points, form = points_of(X, X.mean(axis=0)), form_of(RBF(0.3), X)
+    points, form = gaussian(X, 0.3)
     workspace = new_workspace().for_machines(common)
     for start, size in ((700, 16), (900, 208), (1500, 96)):
         columns, n = columns_of(points, np.r_[:common, start : start + size]), common + size

@@ -1,6 +1,6 @@
 """One fold of an SMO task: from its machines' solutions to held-out outputs in a tally."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from hpsvm.families.smo.large import HELD_AT_A_TIME
 from hpsvm.families.smo.precision import exact_values, faults_of
 from hpsvm.families.smo.source import KernelSource, MachineProblem
 from hpsvm.faults import Fault
+from hpsvm.matrix import as_dense, as_sparse
 from hpsvm.scoring.tally import Tally
 from hpsvm.solvers.expansion import expand, expand_precisely, new_sums
 from hpsvm.solvers.forms import Form, doubt_limits
@@ -68,6 +69,45 @@ def _redo_doubtful(
         sums[:, some] = (each.coef @ (K if kernel.radial else K - form.shift))[each.solution]
 
 
+def _by_kernel(
+    tally: Tally, source: KernelSource, expansions: list[_Expansion], held: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Outputs less the bias, (machines, Cs, some held-out rows), from a kernel that all share."""
+    problem, Cs = tally.problem, len(tally.task.Cs)
+    rough = problem.large and problem.classes  # See `solvers.expansion`.
+    add_up, precision = (expand, np.float32) if rough else (expand_precisely, np.float64)
+    used = np.zeros(len(problem.y), bool)
+    for each in expansions:
+        used[each.vectors] = True
+    vectors = np.flatnonzero(used)
+    places = [np.searchsorted(vectors, each.vectors).astype(np.uint64) for each in expansions]
+    coefs = [each.coef.astype(precision, copy=False) for each in expansions]
+    for start in range(0, len(held), HELD_AT_A_TIME):
+        some = held[start : start + HELD_AT_A_TIME]
+        block = source.block(vectors, some)
+        sums = new_sums(Cs, block.shape[1])
+        outputs = np.empty((len(expansions), Cs, block.shape[1]))[:, :, : len(some)]
+        for each, coef, own, into in zip(expansions, coefs, places, outputs, strict=True):
+            add_up(coef, own, block, sums)
+            into[:] = sums[each.solution, : len(some)]
+            _redo_doubtful(tally, source.form, each, some, into)
+        yield outputs
+
+
+def _by_weights(
+    tally: Tally, source: KernelSource, expansions: list[_Expansion], held: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The same for a linear kernel, in double precision. Sparse rows give sparse weights."""
+    X, shift = tally.problem.inputs(tally.task.setting.kernel), source.form.shift
+    form = as_sparse if tally.problem.sparse else as_dense
+    weights = [form(each.coef) @ X[each.vectors] for each in expansions]
+    constants = [shift * each.coef.sum(axis=1, keepdims=True) for each in expansions]
+    for start in range(0, len(held), HELD_AT_A_TIME):
+        rows = form(X[held[start : start + HELD_AT_A_TIME]].T)
+        parts = zip(expansions, weights, constants, strict=True)
+        yield np.array([(as_dense(w @ rows) - c)[each.solution] for each, w, c in parts])
+
+
 def score_fold(
     tally: Tally,
     position: int,
@@ -77,35 +117,24 @@ def score_fold(
     """Tally the task's position-th fold. Returns which rows are support vectors: (Cs, rows)."""
     problem, task, (first, stride) = tally.problem, tally.task, tally.task.stripe
     held = problem.held(task.folds[position])[first::stride]
-    rough = problem.large and problem.classes  # See `solvers.expansion`.
-    add_up, precision = (expand, np.float32) if rough else (expand_precisely, np.float64)
     support, expansions = np.zeros((len(task.Cs), len(problem.y)), bool), {}
     for machine, found in solved:
         expansions[machine.number] = each = _expansion(tally, source.form, machine, found, held)
         support[:, each.vectors] |= (each.coef != 0)[each.solution]
         tally.faults[:, position] |= faults_of(found)
 
-    # The machines share the kernel between all their support vectors and some held-out rows.
-    vectors = np.flatnonzero(support.any(axis=0))
-    places = [np.searchsorted(vectors, e.vectors).astype(np.uint64) for e in expansions.values()]
-    coefs = [each.coef.astype(precision, copy=False) for each in expansions.values()]
-    for start in range(0, len(held), HELD_AT_A_TIME):
-        some = held[start : start + HELD_AT_A_TIME]
-        block = source.block(vectors, some)
-        sums = new_sums(len(task.Cs), block.shape[1])
-        outputs = np.empty((len(expansions), len(task.Cs), block.shape[1]))
-        outputs = outputs[:, :, : len(some)]
-        for each, coef, own, into in zip(expansions.values(), coefs, places, outputs, strict=True):
-            add_up(coef, own, block, sums)
-            into[:] = sums[each.solution, : len(some)]
-            _redo_doubtful(tally, source.form, each, some, into)
+    summed = _by_weights if problem.large and task.setting.kernel.linear else _by_kernel
+    start = 0
+    for outputs in summed(tally, source, list(expansions.values()), held):
+        count = outputs.shape[2]
+        for each, into in zip(expansions.values(), outputs, strict=True):
             into += each.bias[:, None]
             if len(each.left_out):
-                here = slice(*np.searchsorted(each.left_out, [start, start + len(some)]))
+                here = slice(*np.searchsorted(each.left_out, [start, start + count]))
                 into[:, each.left_out[here] - start] = each.left_out_outputs[:, here]
         begin = tally.starts[position] + first + stride * start
-        columns = slice(begin, begin + stride * (len(some) - 1) + 1, stride)
-        tally.add(list(expansions), columns, outputs)
+        tally.add(list(expansions), slice(begin, begin + stride * (count - 1) + 1, stride), outputs)
+        start += count
     return support
 
 

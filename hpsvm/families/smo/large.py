@@ -3,60 +3,28 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from hpsvm.cluster import idle
+from hpsvm.families.smo.layout import layout_of
 from hpsvm.families.smo.source import MachineProblem
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.distances import squared_distances_between
 from hpsvm.matrix import spaced_rows
 from hpsvm.problem import Problem
-from hpsvm.solvers.cache import FEWEST_ROWS, new_ring, uncached
+from hpsvm.solvers.cache import smallest_ring, uncached
 from hpsvm.solvers.decomposition import LARGEST_COMPILED, CachedKernel
-from hpsvm.solvers.forms import form_of
+from hpsvm.solvers.forms import NEAR_CUTOFF, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
 from hpsvm.solvers.path import Path
-from hpsvm.solvers.products import (
-    Columns,
-    Points,
-    block_of,
-    columns_of,
-    points_of,
-    sparse_points_of,
-)
+from hpsvm.solvers.points import Columns
+from hpsvm.solvers.products import block_of
+from hpsvm.solvers.shrinking import RingMemory
 from hpsvm.solvers.workspace import new_workspace
 
 HELD_AT_A_TIME = 256
 _SOLVER_BYTES = 30_000_000
-
-
-class _Layout(NamedTuple):
-    """All rows in tiles. Each class starts a tile, so a pair's columns need no copying."""
-
-    points: Points
-    tiles: np.ndarray
-    rows: np.ndarray  # (tiles, WIDTH)
-    real: np.ndarray  # (tiles, WIDTH): false for padding.
-    starts: np.ndarray  # Each class's first tile, and the end.
-
-
-def _lay_out(problem: Problem, centred: bool) -> _Layout:
-    if problem.sparse:
-        points = sparse_points_of(problem.X)
-    else:
-        X = problem.X.view()
-        X.flags.writeable = False  # As on workers: numba compiles anew for each kind of array.
-        points = points_of(X, problem.centre * centred)
-    everyone = problem.train(None)
-    ends = problem.class_starts(everyone) if problem.classes else np.array([0, len(everyone)])
-    sizes = np.array([padded(size) for size in np.diff(ends)])
-    places = np.concatenate([start + np.arange(n) for start, n in zip(ends, sizes, strict=False)])
-    real = places < np.repeat(ends[1:], sizes)
-    tiles, _, rows = columns_of(points, np.where(real, places, 0))
-    starts = np.cumsum([0, *sizes // WIDTH])
-    return _Layout(points, tiles, rows.reshape(-1, WIDTH), real.reshape(-1, WIDTH), starts)
 
 
 def _widths(problem: Problem) -> np.ndarray:
@@ -78,11 +46,13 @@ class _Buffers:
     def __init__(self, problem: Problem) -> None:
         # Beyond the machines' whole kernels, a larger ring would only take up memory.
         widths = _widths(problem)
-        useful = 6 * int((widths.astype(float) ** 2).sum())
-        self.ring = new_ring(min(problem.spec.cache, useful), padded(int(widths.max())))
+        useful = 10 * int((widths.astype(float) ** 2).sum())
+        self.memory = RingMemory(
+            min(problem.spec.cache, useful), padded(int(widths.max())), bool(len(problem.roles))
+        )
         # Where rows would be overwritten before another fold came, each machine starts the ring
         # afresh. Memory that was just used is much quicker than memory that never was.
-        self.shares = problem.scheme != "ovo" or len(widths) == 1 or useful < 4 * problem.spec.cache
+        self.shares = problem.scheme != "ovo" or len(widths) == 1 or useful < 3 * problem.spec.cache
         self.workspace = new_workspace(_whole_rows(problem))
         self.kernel: object = None
         self.first = -1  # The tile that starts the workspace's common columns.
@@ -98,6 +68,7 @@ def _borrowed(problem: Problem, kernel: Kernel) -> Iterator[_Buffers]:
         buffers = _Buffers(problem)
     if buffers.kernel != kernel:
         buffers.kernel, buffers.first, buffers.written_at = kernel, -1, {}
+        buffers.memory.forget()
     yield buffers
     free.append(buffers)  # Not after an error, which may have left rows half written.
 
@@ -107,7 +78,13 @@ def bytes_needed(problem: Problem) -> int:
     sizes = problem.machine_sizes(None)
     remembered = sizes.sum() if problem.scheme == "ovo" else sizes[0]
     kernels = 4 * (HELD_AT_A_TIME * len(problem.y) + _whole_rows(problem) ** 2)
-    return int((4 * FEWEST_ROWS + 500) * sizes.max() + 8 * remembered + kernels + _SOLVER_BYTES)
+    return int(
+        8 * smallest_ring(int(sizes.max()))
+        + 500 * sizes.max()
+        + 8 * remembered
+        + kernels
+        + _SOLVER_BYTES
+    )
 
 
 def _by_larger_class(
@@ -120,18 +97,31 @@ def _by_larger_class(
     )
 
 
+def _neighbour_distance(problem: Problem) -> float:
+    """The median squared distance from a row to the nearest other one, or a little more."""
+
+    def measure() -> float:
+        X = problem.X[spaced_rows(len(problem.y), 10_000)]
+        distances = squared_distances_between(X[spaced_rows(X.shape[0], 32)], X)
+        return float(np.median(np.where(distances > 0, distances, np.inf).min(axis=1)))
+
+    return problem.derived("neighbour distance", measure)
+
+
 class LargeSource:
     """It forms only the kernel rows that the task's own machines need."""
 
     def __init__(self, problem: Problem, kernel: Kernel) -> None:
         self.problem, self.kernel = problem, kernel
-        centred = not problem.sparse and (kernel.radial or problem.centres(kernel))
-        self.layout = problem.derived(("layout", centred), lambda: _lay_out(problem, centred))
+        self.layout = layout_of(problem, kernel)
         sample = problem.X[spaced_rows(len(problem.y), 128)]
         distances = problem.derived(
             "some distances", lambda: squared_distances_between(sample, sample)
         )
-        self.form = form_of(kernel, problem.inputs(kernel), distances, narrow=0.5)
+        self.form = self.training_form = form_of(kernel, problem.inputs(kernel), distances, 0.5)
+        # Tiny values cannot matter to training, unless a typical row has no others.
+        if kernel.radial and kernel.values(np.array([_neighbour_distance(problem)]))[0] > 1e-4:
+            self.training_form = self.form._replace(cutoff=NEAR_CUTOFF)
 
     def problems(
         self, machines: np.ndarray, fold: int | None, path: Path
@@ -148,12 +138,17 @@ class LargeSource:
                     buffers.workspace = buffers.workspace.for_machines(common)
                 tiles = np.concatenate([np.arange(*span) for span in spans])
                 columns = Columns(layout.tiles, tiles, layout.rows[tiles].ravel())
-                rows = uncached(self.form, layout.points, columns, buffers.ring)
+                rows = uncached(self.training_form, layout.points, columns, buffers.memory.lasting)
                 if not buffers.shares:
-                    buffers.ring.written[0], buffers.written_at = 0, {}
+                    buffers.memory.forget()
+                    buffers.written_at = {}
                 known = buffers.written_at.setdefault(machine if q >= 0 else -1, rows.written_at)
                 solver = CachedKernel(
-                    rows._replace(written_at=known), buffers.workspace, path, lambda: threads()()
+                    rows._replace(written_at=known),
+                    buffers.memory,
+                    buffers.workspace,
+                    path,
+                    lambda: threads()(),
                 )
                 yield MachineProblem(machine, columns.rows, weights[tiles].ravel(), solver)
 

@@ -18,18 +18,25 @@ NOTICEABLE = 0.01  # An error in the outputs, as a share of their spread.
 def path_of(problem: Problem, task: Task, form: Form, regression: bool) -> Path:
     """For the single-precision solver."""
     spec, spread = problem.spec, problem.spread if regression else 1.0
-    # A closer tolerance asks for more digits. A large problem would pay too dearly for them.
-    allowed = NOTICEABLE if problem.large else np.clip(10 * spec.tol / spread, 1e-4, NOTICEABLE)
+    widest = problem.derived("widest", lambda: int(problem.machine_sizes(None).max()))
+    # A closer tolerance asks for more digits. Without the whole kernel, those cost so dearly that
+    # a large machine is left with about the rounding that LIBSVM's kernel has too.
+    allowed = np.clip(10 * spec.tol / spread, 1e-4, NOTICEABLE)
+    if widest > precise_capacity(problem):
+        allowed = NOTICEABLE * (3 if regression else 10)
     # A kernel entry is off by 2^-24 of its magnitude, and the errors add up like a random walk.
     largest_norm = float(allowed * spread * 2.0**24 / max(form.magnitude, 1e-300))
     Cs, steps = np.array(task.Cs, float), int(spec.max_iter)
     # Where rounding may be what stalls the solver, double precision takes over early.
-    widest = problem.derived("widest", lambda: int(problem.machine_sizes(None).max()))
     at_risk = Cs[-1] * problem.weights.max() * np.sqrt(widest) > largest_norm
     if at_risk and widest <= precise_capacity(problem):
         steps = min(steps, 20_000 + 200 * widest)
+    first_try = steps < spec.max_iter
+    if problem.large and task.setting.kernel.linear:
+        # Its residuals come from w, in double precision. Rounding can stall it, but not mislead.
+        largest_norm, first_try = largest_norm * 2.0**20, bool(at_risk)
     limits = float(spec.tol), steps, regression, largest_norm, direct_limit(problem)
-    return Path(Cs, task.setting["epsilon"], *limits, steps < spec.max_iter, float(spread))
+    return Path(Cs, task.setting["epsilon"], *limits, first_try, float(spread))
 
 
 def exact_values(

@@ -1,0 +1,147 @@
+"""Large grids, fits, predictions and linear models, on one core.
+
+    python benchmarks/large.py [--baseline FOLDER] [CASE ...]
+
+Fits and single rows are timed against LIBSVM. The other cases are timed against another checkout of
+hpsvm, if one is given. A CASE is any part of a name below.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import zlib
+from functools import cache, partial
+
+import numpy as np
+from common import folds_of, indian_pines, one_core, outside, timed, verdict
+from scipy.io import loadmat
+from sklearn import svm
+from sklearn.preprocessing import minmax_scale
+from stand_ins import ROME_ROWS, pines_sized, rome_sized
+
+import hpsvm
+
+GRID = {"C": [1, 10, 100, 1000, 10000], "gamma": [2, 4, 8, 16, 32]}
+
+
+@cache
+def rows(name):
+    if name == "rome":
+        return rome_sized()
+    if name == "52 classes":
+        return pines_sized(30, 66_000)
+    if name == "generated":
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(100_000, 50))
+        return X, X @ rng.normal(size=50) + 3 * rng.normal(size=len(X)) > 0
+    if name == "covtype":
+        table = np.loadtxt(outside("large", "covtype.csv.gz"), delimiter=",", skiprows=1)
+        table = np.random.default_rng(0).permutation(table)
+        return minmax_scale(table[:, :-1]), table[:, -1]
+    arrays = loadmat(outside("large", f"{name}.mat"))
+    X = arrays["X"]
+    return X.tocsr() if hasattr(X, "tocsr") else X, arrays["y"].ravel()
+
+
+def search(name, count, kernel, grid, folds, used):
+    X, y = (each[:count] for each in rows(name))
+    model, cv = hpsvm.SVC(kernel=kernel, cache_size=1000), folds_of(y, folds)[:used]
+    found, seconds = timed(lambda: hpsvm.TuneCV(model, grid, cv=cv, refit=False).fit(X, y))
+    return seconds, found.cv_results_["mean_test_score"].tolist()
+
+
+def prediction(name, count, tests, **params):
+    if name == "Indian Pines":
+        X, y, others, _ = indian_pines(0.1)
+    else:
+        X, y = rows(name)
+        X, y, others = X[:count], y[:count], X[count : count + tests]
+    model = hpsvm.SVC(**params).fit(X, y)
+    model.predict(others[:2000])
+    labels, seconds = timed(lambda: model.predict(others), 3)
+    return seconds, [zlib.crc32(labels.tobytes())]
+
+
+def fit(name, classes, count, target, **params):
+    X, y = rows(name)
+    chosen = np.flatnonzero(np.isin(y, classes))[:count]
+    X, y, params = X[chosen], y[chosen], params | {"cache_size": 2000}
+    X = X.toarray() if hasattr(X, "toarray") else X
+    ours, theirs = (
+        timed(lambda kind=kind: kind(**params).fit(X, y), repeats)[1]
+        for kind, repeats in ((hpsvm.SVC, 3), (svm.SVC, 1))
+    )
+    figure = f"{ours:.2f} s against LIBSVM's {theirs:.1f} s, {theirs / ours:.1f}×"
+    verdict(f"one fit of {name}", figure, f"{target}×", theirs >= target * ours)
+
+
+def one_row(kernel):
+    X, y = (each[:5000] for each in rows("generated"))
+    models = [kind(kernel=kernel, C=0.1).fit(X, y) for kind in (hpsvm.SVC, svm.SVC)]
+    ours, theirs = (1000 * timed(partial(model.predict, X[:1]), 501)[1] for model in models)
+    verdict(f"one row, {kernel}", f"{ours:.2f} ms against {theirs:.2f} ms", "1×", ours <= theirs)
+
+
+def linear(name):
+    return partial(search, name, None, "linear", {"C": [0.01, 0.1, 1, 10]}, 5, 5), 10
+
+
+AGAINST_LIBSVM = {
+    "fit rome": partial(fit, "rome", (1, 5), 30_000, 12, C=10, gamma=16),
+    "fit covtype": partial(fit, "covtype", (1, 2), 40_000, 25, C=10, gamma=8),
+    "fit ijcnn1": partial(fit, "ijcnn1", (-1, 1), 40_000, 5, C=32, gamma=2),
+    "one row rbf": partial(one_row, "rbf"),
+    "one row linear": partial(one_row, "linear"),
+}
+AGAINST_BASELINE = {
+    "grid rome": (partial(search, "rome", ROME_ROWS[0], "rbf", GRID, 10, 1), 3),
+    "grid covtype": (partial(search, "covtype", 30_000, "rbf", GRID, 10, 1), 3),
+    "grid ijcnn1": (partial(search, "ijcnn1", 30_000, "rbf", GRID, 10, 1), 2),
+    "predict rome": (partial(prediction, "rome", ROME_ROWS[0], 20_000, C=10, gamma=16), 4),
+    "predict 52": (partial(prediction, "52 classes", 33_000, 20_000, C=10, gamma=2), 3),
+    "predict pines": (partial(prediction, "Indian Pines", 0, 0, C=128, gamma=2**-9), 2),
+    "linear a9a": linear("a9a"),
+    "linear w8a": linear("w8a"),
+    "linear generated": linear("generated"),
+}
+
+
+def measured(name):
+    X, y = (each[:11_000] for each in rows("generated"))
+    for kernel in ("rbf", "linear"):  # Load the large solver.
+        hpsvm.SVC(kernel=kernel).fit(X[:, :2] + 3 * y[:, None], y)
+    return AGAINST_BASELINE[name][0]()
+
+
+def compare(name, baseline):
+    seconds, results = measured(name)
+    if not baseline:
+        print(f"     {name}: {seconds:.2f} s", flush=True)
+        return
+    words, environment = [sys.executable, __file__, "--json", name], {"PYTHONPATH": baseline}
+    theirs, expected = json.loads(subprocess.check_output(words, env=os.environ | environment))
+    target, gap = AGAINST_BASELINE[name][1], abs(np.subtract(results, expected)).max()
+    figure = f"{seconds:.2f} s against {theirs:.2f} s, {theirs / seconds:.1f}×"
+    verdict(name, figure, f"{target}×", theirs >= target * seconds)
+    verdict(
+        "largest difference of scores, or of the labels' checksums", f"{gap:.4f}", 1e-3, gap <= 1e-3
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("cases", nargs="*", default=[""])
+    parser.add_argument("--baseline")
+    parser.add_argument("--json", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if not outside("large"):
+        sys.exit("set HPSVM_EXTRA_DATA to a folder that holds large and landsat-nc")
+    one_core()
+    if options.json:
+        print(json.dumps(measured(options.json)))
+        sys.exit()
+    for name in AGAINST_LIBSVM | AGAINST_BASELINE:
+        if any(case in name for case in options.cases):
+            AGAINST_LIBSVM.get(name, partial(compare, name, options.baseline))()

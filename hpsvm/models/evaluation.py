@@ -1,0 +1,82 @@
+"""Every machine's output for a block of rows, in double precision."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import issparse
+
+from hpsvm.fitted import Model
+from hpsvm.matrix import Matrix, centre_of, in_columns
+
+VECTORS = 2048  # At a time.
+
+
+def _combiner(model: Model) -> Callable[[Callable[[slice], np.ndarray], int], np.ndarray]:
+    """Each machine's coefficients times values (vectors, width): shape (machines, width)."""
+    counts = model.counts if model.scheme == "ovo" and len(model.counts) > 2 else [len(model.rows)]
+    edges, (p, q) = np.cumsum([0, *counts]), np.triu_indices(len(counts), 1)
+    pieces = {
+        start: [
+            (own, model.coef[:, a:b], slice(a - start, b - start))
+            for own, (a, b) in enumerate(pairwise(np.clip(edges, start, start + VECTORS).tolist()))
+            if a < b
+        ]
+        for start in range(0, edges[-1], VECTORS)
+    }
+
+    def combine(values_of: Callable[[slice], np.ndarray], width: int) -> np.ndarray:
+        by_class = np.zeros((len(counts), len(model.coef), width))
+        for start, classes in pieces.items():
+            values = values_of(slice(start, start + VECTORS))
+            for own, coef, vectors in classes:
+                by_class[own] += coef @ values[vectors]
+        return np.asarray(by_class[p, q - 1] + by_class[q, p] if len(p) else by_class[0])
+
+    return combine
+
+
+def linear_weights(model: Model) -> np.ndarray:
+    """(machines, features), for a linear kernel."""
+    vectors, ones, combine = model.vectors, np.ones((len(model.rows), 1)), _combiner(model)
+    if issparse(vectors):
+        return combine(vectors.__getitem__, vectors.shape[1])
+    # Most machines' coefficients sum to zero, and far from the origin their rounding would show.
+    centre = centre_of(vectors) if len(ones) else np.zeros(vectors.shape[1])
+    totals = combine(ones.__getitem__, 1)
+    totals[abs(totals) < 1e-10 * abs(model.coef).max(initial=0)] = 0
+    return np.asarray(combine((vectors - centre).__getitem__, len(centre)) + totals * centre)
+
+
+def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
+    kernel, combine = model.kernel, _combiner(model)
+    if kernel.precomputed:
+        return lambda X: combine(lambda own: X[:, model.rows[own]].T, len(X))
+    if kernel.linear and not issparse(model.vectors):
+        weights = linear_weights(model)
+        return lambda X: weights @ X.T
+    if kernel.linear:  # Over the features that occur, however wide the data are.
+        used = np.unique(model.vectors.indices)
+        narrow = in_columns(model.vectors, used)
+        if len(model.bias) * len(used) <= 10 * narrow.nnz:
+            weights = np.ascontiguousarray(combine(narrow.__getitem__, len(used)).T)
+            return lambda X: (in_columns(X, used) @ weights).T
+    starts = range(0, len(model.rows), VECTORS)
+    parts = {start: kernel.against(model.vectors[start : start + VECTORS]) for start in starts}
+    return lambda X: combine(lambda own: parts[own.start](X), X.shape[0])
+
+
+def evaluator(model: Model) -> Callable[[Matrix], np.ndarray]:
+    """From a block of rows to every machine's output: (rows, machines)."""
+    sums, kernel, combine, bias = _kernel_sums(model), model.kernel, _combiner(model), model.bias
+
+    def evaluate(X: Matrix) -> np.ndarray:
+        values = (sums(X) + bias[:, None]).T
+        # Without a bias, a far row's outputs rest on kernel values that are below the usual floor.
+        if kernel.radial and (tiny := abs(values) < 1e-30).any():
+            far = np.flatnonzero(tiny.any(axis=1))
+            exact = combine(lambda own: kernel.exact_gram(model.vectors[own], X[far]), len(far))
+            values[far] = exact.T + model.bias
+        return values
+
+    return evaluate

@@ -189,3 +189,13 @@ def test_auto_follows_a_regressions_ridge(extra_data):
     grid = {"C": 2.0 ** np.arange(13, 24, 2), "gamma": 2.0 ** np.arange(-13, -6, 2)}
     auto, whole = (TuneCV(model, each, refit=False).fit(X, y).best_score_ for each in (None, grid))
     assert auto > 1.05 * whole
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_fold_may_lack_both_classes_of_a_pair(both_solvers):
+    X, y = load_iris(return_X_y=True)
+    y = np.r_[3, 3, 4, 4, y[4:]]
+    folds = [(np.arange(4, 150, 2), np.r_[:4, 5:150:2])]
+    ours = TuneCV(SVC(gamma=0.5), {"C": [1]}, cv=folds, refit=False).fit(X, y)
+    theirs = cross_val_score(svm.SVC(gamma=0.5), X, y, cv=folds)
+    assert ours.best_score_ == pytest.approx(theirs[0], abs=0.02)

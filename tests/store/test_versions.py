@@ -15,7 +15,6 @@ from hpsvm.store.results import read_model, read_results
 from hpsvm.workflows.export import export
 
 FIRST = Path(__file__).parent / "released" / "version-1.h5"
-SECOND = FIRST.with_name("version-2.h5")
 
 
 def test_version_1_predicts_exports_and_resumes():
@@ -30,8 +29,9 @@ def test_version_1_predicts_exports_and_resumes():
     assert (summary["runs"], summary["trials"], summary["best"]["params"]["C"]) == (2, 6, 4)
 
 
-def test_version_2_predicts_reports_and_resumes():
-    shutil.copy(SECOND, "r.h5")
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_versions_predict_report_and_resume(version):
+    shutil.copy(FIRST.with_name(f"version-{version}.h5"), "r.h5")
     predict_in_process("r.h5", DATA / "iris.csv", "p.csv", probabilities=True)
     truth = np.loadtxt(DATA / "iris.csv", str, delimiter=",", skiprows=1)[:, -1]
     table = np.loadtxt("p.csv", str, delimiter=",", skiprows=1)

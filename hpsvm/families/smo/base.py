@@ -113,7 +113,8 @@ class SmoFamily(Family):
             found = new_solutions(len(task.Cs), len(machine.rows))
             if source.form.usable:
                 found = self.solve(machine.solver, *own)
-            if any(in_doubt(path, found, c) for c in range(len(task.Cs))):
+            # A fold may lack both classes of a pair, which then has nothing to refine.
+            if len(machine.rows) and any(in_doubt(path, found, c) for c in range(len(task.Cs))):
                 machine = precision.in_double(problem, kernel, source.form, path, machine)
                 assert isinstance(machine.solver, PreciseKernel)
                 found = self.refine(machine.solver, *own, found)

@@ -4,7 +4,7 @@ Nothing that handles the sparse form allocates by its width, which may be billio
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -66,6 +66,33 @@ def centre_of(X: np.ndarray) -> np.ndarray:
     median = np.sort(sample, axis=0)[len(sample) // 2]
     radius = np.sort(squared_norms(sample - median))[len(sample) // 2]
     return np.asarray(median if (mean - median) @ (mean - median) > 16 * radius else mean)
+
+
+class Centred(NamedTuple):
+    """Rows less a centre, which is zero outside `columns`."""
+
+    X: Matrix
+    columns: np.ndarray
+    centre: np.ndarray
+
+
+def centred(X: Matrix, keep_zeros: bool = False) -> Centred:
+    """Sparse rows, or on request dense ones, are shifted only in the columns that have no zero."""
+    if not (sparse.issparse(X) or keep_zeros):
+        return Centred(X - (centre := centre_of(X)), np.arange(len(centre)), centre)
+    if not sparse.issparse(X):
+        centre = centre_of(X[:, full := np.flatnonzero(X.all(axis=0))])
+        if len(full):
+            X = X.copy()
+            X[:, full] -= centre
+        return Centred(X, full, centre)
+    used, counts = np.unique(X.indices, return_counts=True)
+    if not len(full := used[counts == X.shape[0]]):
+        return Centred(X, full, np.empty(0))
+    X = X.sorted_indices()
+    values = X.data[entries := np.isin(X.indices, full)].reshape(X.shape[0], len(full))
+    X.data[entries] = (values - (centre := centre_of(values))).ravel()
+    return Centred(X, full, centre)
 
 
 def spread_of(y: np.ndarray) -> float:

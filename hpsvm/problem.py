@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from hpsvm.fitted import Scheme
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.distances import kernel_distances, squared_distances
-from hpsvm.matrix import Matrix, centre_of, packed, spread_of, unpacked
+from hpsvm.matrix import Centred, Matrix, centre_of, centred, packed, spread_of, unpacked
 from hpsvm.validation.splits import HELD, TRAIN
 
 DEFAULT_MAX_ITER = 10_000_000
@@ -107,12 +107,16 @@ class Problem:
 
     def centres(self, kernel: Kernel) -> bool:
         """Whether the rows are centred for this kernel, which then keeps more digits."""
-        return kernel.linear and self.spec.centred and not (self.sparse or self.mostly_zeros)
+        return kernel.linear and self.spec.centred
 
     @cached_property
     def mostly_zeros(self) -> bool:
         """Whether a large problem's dense rows are quicker to multiply in sparse form."""
         return self.large and not self.sparse and np.count_nonzero(self.X) < self.X.size / 6
+
+    @property
+    def centred(self) -> Centred:
+        return self.derived("centred", lambda: centred(self.X, self.mostly_zeros))
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -125,11 +129,7 @@ class Problem:
 
     def inputs(self, kernel: Kernel) -> Matrix:
         """X as the solvers use it."""
-        return (
-            self.derived("centred", lambda: self.X - self.centre)
-            if self.centres(kernel)
-            else self.X
-        )
+        return self.centred.X if self.centres(kernel) else self.X
 
     def train(self, fold: int | None) -> np.ndarray:
         """The training rows of a fold, or all rows for the final fit."""

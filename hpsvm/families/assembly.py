@@ -7,6 +7,7 @@ import numpy as np
 
 from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
+from hpsvm.matrix import in_columns
 from hpsvm.problem import Problem
 from hpsvm.tasks import Entries, Setting, Sums, TaskSums
 
@@ -31,7 +32,11 @@ def fit_sums(problem: Problem, kernel: Kernel, machines: Iterable[Machine]) -> T
         index.append((p if q < 0 else np.where(problem.y[rows] == p, q - 1, p)) * n + rows)
         values.append(alpha)
         if problem.centres(kernel):
-            bias -= alpha @ problem.inputs(kernel)[rows] @ problem.centre
+            X, columns, centre = problem.centred
+            if len(centre):
+                own = X[rows]
+                w = alpha @ in_columns(own, columns) if problem.sparse else (alpha @ own)[columns]
+                bias -= w @ centre
         biases[number], logs[number] = bias, log
         all_faults |= faults
     shape = (problem.classes - 1 if problem.scheme == "ovo" else len(biases), n)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.fitted import Model
-from hpsvm.matrix import Matrix, centre_of, in_columns
+from hpsvm.matrix import Centred, Matrix, centred, in_columns
 
 VECTORS = 2048  # At a time.
 
@@ -36,16 +36,21 @@ def _combiner(model: Model) -> Callable[[Callable[[slice], np.ndarray], int], np
     return combine
 
 
+def _weights(model: Model, vectors: Centred) -> np.ndarray:
+    """Most coefficients sum to zero, and far from the origin their rounding would show."""
+    combine, (X, columns, centre) = _combiner(model), vectors
+    totals = combine(np.ones((len(model.rows), 1)).__getitem__, 1)
+    totals[abs(totals) < 1e-10 * abs(model.coef).max(initial=0)] = 0
+    weights = combine(X.__getitem__, X.shape[1])
+    weights[:, columns] += totals * centre
+    return weights
+
+
 def linear_weights(model: Model) -> np.ndarray:
     """(machines, features), for a linear kernel."""
-    vectors, ones, combine = model.vectors, np.ones((len(model.rows), 1)), _combiner(model)
-    if issparse(vectors):
-        return combine(vectors.__getitem__, vectors.shape[1])
-    # Most machines' coefficients sum to zero, and far from the origin their rounding would show.
-    centre = centre_of(vectors) if len(ones) else np.zeros(vectors.shape[1])
-    totals = combine(ones.__getitem__, 1)
-    totals[abs(totals) < 1e-10 * abs(model.coef).max(initial=0)] = 0
-    return np.asarray(combine((vectors - centre).__getitem__, len(centre)) + totals * centre)
+    if not len(model.rows):
+        return np.zeros((len(model.bias), model.vectors.shape[1]))
+    return _weights(model, centred(model.vectors))
 
 
 def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
@@ -57,9 +62,9 @@ def _kernel_sums(model: Model) -> Callable[[Matrix], np.ndarray]:
         return lambda X: weights @ X.T
     if kernel.linear:  # Over the features that occur, however wide the data are.
         used = np.unique(model.vectors.indices)
-        narrow = in_columns(model.vectors, used)
-        if len(model.bias) * len(used) <= 10 * narrow.nnz:
-            weights = np.ascontiguousarray(combine(narrow.__getitem__, len(used)).T)
+        narrow = centred(in_columns(model.vectors, used))
+        if len(narrow.centre) or len(model.bias) * len(used) <= 10 * narrow.X.nnz:
+            weights = np.ascontiguousarray(_weights(model, narrow).T)
             return lambda X: (in_columns(X, used) @ weights).T
     starts = range(0, len(model.rows), VECTORS)
     parts = {start: kernel.against(model.vectors[start : start + VECTORS]) for start in starts}

@@ -86,7 +86,7 @@ def _reference(cell, outputs_of):
     return float(np.mean(scores))
 
 
-def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None):
+def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None, least_bias=0):
     X, params = cell.X, cell.params
     if (
         params["kernel"] == "linear" and cell.model != "one_class" and "fixed" not in cell.model
@@ -109,7 +109,7 @@ def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None):
             found = slow.svm(cell.model, square, y, weights, params, params["tol"] * tightening)
         if found is None:
             raise Unsolved
-        return found[0] @ K[np.ix_(rows, held)] + found[1]
+        return found[0] @ K[np.ix_(rows, held)] + found[1] * (abs(found[1]) >= least_bias)
 
     return _reference(cell, outputs_of)
 
@@ -200,6 +200,7 @@ class Verdict(NamedTuple):
 def _explained(cell, ours, exact, slack):
     """A score may hang on ties, or on where within its tolerance a solver stops."""
     others = [exact, *(by_slow_solver(cell, shuffle=seed) for seed in range(1, 9))]
+    others.append(by_slow_solver(cell, least_bias=1e-15))  # Below that, a bias is rounding.
     low, high = np.nanmin(others), np.nanmax(others)
     if low - slack <= ours <= high + slack:
         return "within tolerance", ""

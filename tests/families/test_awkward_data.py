@@ -199,3 +199,18 @@ def test_a_fold_may_lack_both_classes_of_a_pair(both_solvers):
     ours = TuneCV(SVC(gamma=0.5), {"C": [1]}, cv=folds, refit=False).fit(X, y)
     theirs = cross_val_score(svm.SVC(gamma=0.5), X, y, cv=folds)
     assert ours.best_score_ == pytest.approx(theirs[0], abs=0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", [SVC, LSSVC])
+def test_a_far_column_among_sparse_ones_costs_a_linear_model_no_digits(
+    form, kind, both_solvers, monkeypatch
+):
+    monkeypatch.setattr("hpsvm.matrix._WIDE", 0)
+    monkeypatch.setattr("hpsvm.matrix._THIN", 1)
+    rng = np.random.default_rng(0)
+    near = np.c_[rng.normal(size=(200, 20)) * (rng.random((200, 20)) < 0.05), rng.normal(size=200)]
+    y, far = near.sum(axis=1) + rng.normal(size=200) > 0, form(near + 1e7 * (np.arange(21) == 20))
+    model = kind(kernel="linear", **{"tol": 1e-6} if kind is SVC else {})
+    expected = model.fit(near, y).decision_function(near)
+    np.testing.assert_allclose(model.fit(far, y).decision_function(far), expected, atol=1e-4)

@@ -145,9 +145,13 @@ def test_a_job_resumes_from_either_stage_to_the_same_result(staged):
 
 @pytest.mark.cluster
 def test_stages_over_mpi_ranks_equal_a_local_run():
-    keys = {"train": write_table("t.csv", *wave(3000)), "model": "fixed-lssvr", "prototypes": 1500}
-    keys |= {"search": "grid", "log2c": "0,20,2", "log2g": 3}
-    assert run_in_process(out="local.h5", **keys)["tasks"] > 7
+    keys = {
+        "train": write_table("t.csv", *wave(6000)),
+        "model": "fixed-lssvr",
+        "prototypes": 2400,
+    }
+    keys |= {"search": "grid", "log2c": "0,20,2", "log2g": 3, "cv": 2}
+    assert run_in_process(out="local.h5", **keys)["tasks"] >= 7  # Without stages there are 3.
     call(
         "mpiexec",
         "-n",

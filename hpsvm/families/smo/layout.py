@@ -41,7 +41,7 @@ def _suits_single(problem: Problem, kernel: Kernel) -> bool:
 
 def _points(problem: Problem, kernel: Kernel, kind: str) -> Points:
     if kind == "sparse":
-        return sparse_points_of(as_sparse(problem.X))
+        return sparse_points_of(as_sparse(problem.inputs(kernel)))
     if not kernel.radial:
         return points_of(problem.inputs(kernel))
     if kind == "double":  # As they are: even a shift or a rotation could lose digits.
@@ -70,8 +70,9 @@ def layout_of(problem: Problem, kernel: Kernel) -> Layout:
     elif kernel.radial:
         kind = "single" if _suits_single(problem, kernel) else "double"
     else:
-        kind = "centred" if problem.centres(kernel) else "plain"
+        kind = "plain"
     ordered = kernel.radial and kind != "sparse"
     return problem.derived(
-        ("layout", kind), lambda: _lay_out(problem, _points(problem, kernel, kind), ordered)
+        ("layout", kind, problem.centres(kernel)),
+        lambda: _lay_out(problem, _points(problem, kernel, kind), ordered),
     )

@@ -9,10 +9,13 @@ hpsvm, if one is given. A CASE is any part of a name below.
 import argparse
 import json
 import os
+import pickle
 import subprocess
 import sys
+import tempfile
 import zlib
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 from common import folds_of, indian_pines, one_core, outside, timed, verdict
@@ -58,7 +61,11 @@ def prediction(name, count, tests, **params):
     else:
         X, y = rows(name)
         X, y, others = X[:count], y[:count], X[count : count + tests]
-    model = hpsvm.SVC(**params).fit(X, y)
+    # The baseline fits first and leaves its model, since two fits agree only within `tol`.
+    shared = Path(os.environ["HPSVM_BENCHMARK_FOLDER"], f"{name}.pickle")
+    if not shared.exists():
+        shared.write_bytes(pickle.dumps(hpsvm.SVC(**params).fit(X, y)))
+    model = pickle.loads(shared.read_bytes())
     model.predict(others[:2000])
     labels, seconds = timed(lambda: model.predict(others), 3)
     return seconds, [zlib.crc32(labels.tobytes())]
@@ -116,12 +123,12 @@ def measured(name):
 
 
 def compare(name, baseline):
-    seconds, results = measured(name)
     if not baseline:
-        print(f"     {name}: {seconds:.2f} s", flush=True)
+        print(f"     {name}: {measured(name)[0]:.2f} s", flush=True)
         return
     words, environment = [sys.executable, __file__, "--json", name], {"PYTHONPATH": baseline}
     theirs, expected = json.loads(subprocess.check_output(words, env=os.environ | environment))
+    seconds, results = measured(name)
     target, gap = AGAINST_BASELINE[name][1], abs(np.subtract(results, expected)).max()
     figure = f"{seconds:.2f} s against {theirs:.2f} s, {theirs / seconds:.1f}×"
     verdict(name, figure, f"{target}×", theirs >= target * seconds)
@@ -142,6 +149,8 @@ if __name__ == "__main__":
     if options.json:
         print(json.dumps(measured(options.json)))
         sys.exit()
-    for name in AGAINST_LIBSVM | AGAINST_BASELINE:
-        if any(case in name for case in options.cases):
-            AGAINST_LIBSVM.get(name, partial(compare, name, options.baseline))()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HPSVM_BENCHMARK_FOLDER"] = folder
+        for name in AGAINST_LIBSVM | AGAINST_BASELINE:
+            if any(case in name for case in options.cases):
+                AGAINST_LIBSVM.get(name, partial(compare, name, options.baseline))()

@@ -48,6 +48,8 @@ def kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
 def precision_faults(diagonal: np.ndarray, alpha: np.ndarray, spread: float) -> np.ndarray:
     """(Cs,), for a kernel with that diagonal and solutions (Cs, rows, targets)."""
     errors = rounding_error(diagonal, alpha.transpose(0, 2, 1)).max(axis=1)
+    typical, high = np.quantile(abs(diagonal), [0.5, 0.9])  # A tenth of the rows can spoil a score.
+    errors *= np.sqrt(high / typical) if typical else 1
     return np.asarray(np.where(errors <= _NOTICEABLE * spread, 0, Fault.PRECISION))
 
 
@@ -184,8 +186,12 @@ def _run(problem: Problem, task: Task) -> TaskSums:
     for machines, rows, K, Y in _systems(problem, task):
         # The shortcut pays when several folds each keep most of the rows.
         kept = (problem.roles[np.ix_(np.array(task.folds), rows)] & TRAIN).mean(axis=1)
-        if problem.leave_one_out or (len(task.folds) > 2 and kept.min() >= 0.5):
-            weights, parts, faults = problem.weights[rows], [], []
+        weights, sizes = problem.weights[rows], abs(K[np.arange(len(rows)), rows])
+        # It also spreads an extreme row's rounding over all rows, where a fold's own fit does not.
+        rounding = 2.0**-53 * max(task.Cs) * (weights * sizes).max()
+        even = rounding < _NOTICEABLE or sizes.max() < 1e4 * np.median(sizes)
+        if problem.leave_one_out or (len(task.folds) > 2 and kept.min() >= 0.5 and even):
+            parts, faults = [], []
             for fit in least_squares.fits(_square(K, rows), Y, weights, np.array(task.Cs)):
                 parts.append(
                     np.hstack([_closed_form(tally, fit, rows, K, Y, f) for f in task.folds])

@@ -9,7 +9,7 @@ from differential.judge import judge
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 
-@pytest.mark.parametrize("seed", [*range(30), 80, 154, 223, 360, *map(slow, range(400, 700))])
+@pytest.mark.parametrize("seed", [*range(30), 80, 154, 223, 360, 1181, *map(slow, range(400, 700))])
 def test_no_cell_is_wrong_or_needlessly_barred(seed):
     word, details = judge(draw(seed))
     assert word not in ("wrong", "barred"), details

@@ -106,6 +106,16 @@ def _moments(problem: Problem, task: Task, basis: nystroem.Basis) -> np.ndarray:
     return np.asarray(values)
 
 
+def _leeway(problem: Problem, fold: int | None, equations: nystroem.Equations) -> float:
+    """How far a nearly constant model's outputs may be off. Ranks allow for nothing."""
+    if not problem.classes:
+        return 1e-3
+    if fold is None or METRICS[problem.spec.metric].reads != "counts":
+        return 0.0
+    means = equations.mean_targets
+    return float(abs(means[0]) if len(means) == 1 else np.diff(np.sort(means))[-1] / 2)
+
+
 def _solve(problem: Problem, task: Task, basis: nystroem.Basis, packed: np.ndarray) -> TaskSums:
     fold = _fold(task)
     size, rows = _size(problem, fold), _prototypes(problem, fold)
@@ -115,9 +125,13 @@ def _solve(problem: Problem, task: Task, basis: nystroem.Basis, packed: np.ndarr
     unit = _units(problem, task)[0] if task.stage else 0.0
     errors, hidden = (
         unit + 2.0**-52 * moments.diagonal()[: len(rows)],
-        nystroem.hides_differences(basis),
+        nystroem.hidden_differences(basis),
     )
-    resolved = [not hidden and nystroem.is_resolved(equations, C, errors) for C in task.Cs]
+    # What is hidden moves an output by at most this times C, as a share of the targets' spread.
+    effect, leeway = hidden * equations.weight, _leeway(problem, fold, equations)
+    resolved = [
+        C * effect <= leeway and nystroem.is_resolved(equations, C, errors) for C in task.Cs
+    ]
     faults = np.where(resolved, 0, Fault.PRECISION)
     if fold is None and problem.spec.l0:
         solved = [nystroem.sparse_solution(basis, equations, task.Cs[0], len(problem.y))]

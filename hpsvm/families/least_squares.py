@@ -48,8 +48,6 @@ def kernel_rows(kernel: Kernel, X: Matrix, Z: Matrix) -> np.ndarray:
 def precision_faults(diagonal: np.ndarray, alpha: np.ndarray, spread: float) -> np.ndarray:
     """(Cs,), for a kernel with that diagonal and solutions (Cs, rows, targets)."""
     errors = rounding_error(diagonal, alpha.transpose(0, 2, 1)).max(axis=1)
-    typical, high = np.quantile(abs(diagonal), [0.5, 0.9])  # A tenth of the rows can spoil a score.
-    errors *= np.sqrt(high / typical) if typical else 1
     return np.asarray(np.where(errors <= _NOTICEABLE * spread, 0, Fault.PRECISION))
 
 
@@ -89,10 +87,15 @@ def _far_columns(tally: Tally, outputs: np.ndarray, bias: np.ndarray) -> np.ndar
     return np.flatnonzero((close | (abs(outputs) < _LOST)).any(axis=(0, 2)))
 
 
+def _cleaned(problem: Problem, bias: np.ndarray) -> np.ndarray:
+    """Balanced classes leave a bias of mere rounding, which would drown a narrow kernel's terms."""
+    return np.where(abs(bias) < 1e-14, 0.0, bias) if problem.classes else bias
+
+
 def _exact_outputs(
     tally: Tally, rows: np.ndarray, held: np.ndarray, alpha: np.ndarray, bias: np.ndarray
 ) -> np.ndarray:
-    X = tally.problem.X
+    X, bias = tally.problem.X, _cleaned(tally.problem, bias)
     return _outputs(tally.task.setting.kernel.exact_gram(X[rows], X[held]), alpha, bias)
 
 
@@ -148,7 +151,7 @@ def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
     for machines, rows, K, Y in _systems(problem, task):
         weights = problem.weights[rows]
         alpha, bias = least_squares.solve(_square(K, rows), Y, weights, np.array(task.Cs))
-        faults = _faults(problem, K, rows, alpha)[0]
+        faults, bias = _faults(problem, K, rows, alpha)[0], _cleaned(problem, bias)
         for column, machine in enumerate(machines):
             yield Machine(machine, rows, alpha[0, :, column], bias[0, column], faults)
 

@@ -72,6 +72,7 @@ def _terms(coef: np.ndarray, targets: np.ndarray) -> Terms:
         np.r_[0, np.cumsum(counts[counts > 0])].astype(np.uint64),
         np.nonzero(nonzero)[2].astype(np.uint8),
         by_batch[nonzero],
+        (nonzero.any(axis=1) * np.arange(1, BATCH + 1)).max(axis=1),
     )
 
 
@@ -108,8 +109,13 @@ class Screen:
         self.terms = _terms(coef[:, np.concatenate(rows)] * np.concatenate(real), np.array(targets))
 
     def _placed(self, X: np.ndarray) -> np.ndarray:
-        X = X - self.centre if self.axes is None else (X - self.centre) @ self.axes
-        return np.ascontiguousarray(np.clip(X, -1e17, 1e17, out=X), np.float32)
+        placed = np.empty(X.shape, np.float32)
+        with np.errstate(over="ignore"):
+            if self.axes is None:
+                np.subtract(X, self.centre, out=placed)
+            else:
+                placed[:] = (X - self.centre) @ self.axes
+        return np.clip(placed, -1e17, 1e17, out=placed)
 
     def __call__(self, X: np.ndarray) -> Iterator[Screened]:
         points, machines = points_of(self._placed(X), np.float32), len(self.bias)

@@ -36,10 +36,11 @@ def _compiler(**options: Any) -> Callable[..., Any]:
 compiled = _compiler()
 # For the innermost loops, where a call would cost more than their work.
 inlined = _compiler(forceinline=True, _nrt=False)
-# For loops that need all the registers to themselves, and allocate nothing.
+# For loops that allocate nothing. They count no references, and have the registers to themselves.
 separate = _compiler(_nrt=False)
 # For sums that may be taken lane by lane. The order is still the same in every run.
 reordered = _compiler(fastmath={"reassoc"})
+separate_sums = _compiler(fastmath={"reassoc"}, _nrt=False)
 
 _FORMULA = types.float64(types.float64, types.float64, types.int64, types.float64)
 

@@ -26,6 +26,7 @@ class Terms(NamedTuple):
     group_starts: np.ndarray  # (groups + 1,) in the terms.
     places: np.ndarray  # (terms,) the vector, within its batch.
     coef: np.ndarray  # (terms,)
+    sizes: np.ndarray  # (batches,) the vectors up to the last that has a term.
 
 
 @separate
@@ -69,13 +70,13 @@ def strip_sums(
     masks = np.empty(BATCH // 4, np.int64)
     totals[:] = 0
     for batch in range(len(vectors) // BATCH):
-        wanted = 0
-        for k in range(len(masks)):
+        wanted, fours = 0, (terms.sizes[batch] + 3) // 4
+        for k in range(fours):
             masks[k] = 0
             for row in range(BATCH * batch + 4 * k, BATCH * batch + 4 * k + 4):
                 masks[k] |= tiles_within(vectors, row, boxes, strip, tiles, reach)
             wanted |= masks[k]
-        for k in range(len(masks) if wanted else 0):
+        for k in range(fours if wanted else 0):
             a = BATCH * batch + 4 * k
             strip_distances(
                 vectors, (a, a + 1, a + 2, a + 3), columns.tiles, numbers, masks[k], K[4 * k :]

@@ -115,18 +115,29 @@ def fits(K: np.ndarray, Y: np.ndarray, weights: np.ndarray, Cs: np.ndarray) -> I
         yield _fit(*_eigen(K, weights, Cs[done:]), Y)
 
 
+def _divided(K: np.ndarray, weights: np.ndarray, C: float, sides: np.ndarray) -> np.ndarray:
+    """A⁻¹·sides. Where A is indefinite, or rounding has made it so, its rows are scaled alike."""
+    if (factor := _cholesky(K, weights, C)) is not None:
+        return np.asarray(linalg.cho_solve((factor, True), sides, check_finite=False))
+    scales = 1 / np.sqrt(abs(K.diagonal()) + 1 / (C * weights))[:, None]
+    A = K * scales
+    A *= scales.T
+    A[np.diag_indices_from(A)] += scales[:, 0] ** 2 / (C * weights)
+    factors, pivots, _ = linalg.lapack.dgetrf(A.T, overwrite_a=True)
+    np.fill_diagonal(factors, np.where(factors.diagonal() == 0, 2.0**-53, factors.diagonal()))
+    return np.asarray(scales * linalg.lapack.dgetrs(factors, pivots, scales * sides)[0])
+
+
 def solve(
     K: np.ndarray, Y: np.ndarray, weights: np.ndarray, Cs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """alpha (Cs, rows, targets) and bias (Cs, targets), when no folds are needed."""
+    if decomposes(K, Cs):
+        fit = _fit(*_eigen(K, weights, Cs), Y)
+        return fit.alpha, fit.bias
     alphas, biases = [], []
     for C in Cs:
-        factor = None if decomposes(K, Cs) else _cholesky(K, weights, C)
-        if factor is None:
-            fit = _fit(*_eigen(K, weights, Cs), Y)
-            return fit.alpha, fit.bias
-        sides = np.column_stack([Y, np.ones(len(Y))])
-        solved = linalg.cho_solve((factor, True), sides, check_finite=False)
+        solved = _divided(K, weights, C, np.column_stack([Y, np.ones(len(Y))]))
         p, free = solved[:, -1:], solved[:, :-1]
         biases.append(free.sum(0) / p.sum())
         alphas.append(free - p * biases[-1])

@@ -89,14 +89,16 @@ def _ridge(A: np.ndarray, B: np.ndarray, C: float) -> np.ndarray:
     return np.full(B.shape, np.nan) if failed else lapack.dpotrs(factor, B, lower=True)[0]
 
 
-def hides_differences(basis: Basis) -> bool:
-    """Whether the prototypes' kernel values are so alike that the jitter outweighs what differs."""
+def hidden_differences(basis: Basis) -> float:
+    """If the prototypes' kernel values are so alike that the jitter outweighs what differs, a bound
+    on a typical squared distance between their features. Otherwise 0.
+    """
     sizes = np.einsum("ij,ij->i", basis.L, basis.L)
-    apart = np.einsum("ij,ij->i", steps := np.diff(basis.L, axis=0), steps) / (
-        sizes[1:] + sizes[:-1]
-    )
-    identical = not np.ptp(squared_norms(basis.prototypes))
-    return bool(len(apart) and not identical and np.quantile(apart, 0.75) < 100 * _JITTER)
+    apart = np.einsum("ij,ij->i", steps := np.diff(basis.L, axis=0), steps)
+    if not len(apart) or not np.ptp(squared_norms(basis.prototypes)):
+        return 0.0
+    hidden = np.quantile(apart / (sizes[1:] + sizes[:-1]), 0.75) < 100 * _JITTER
+    return float(hidden * np.quantile(apart, 0.75))
 
 
 def is_resolved(equations: Equations, C: float, errors: np.ndarray) -> bool:

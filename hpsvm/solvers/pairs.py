@@ -6,7 +6,7 @@ A 16-class grid is thousands of problems of a hundred rows each, so the glue mus
 import numpy as np
 
 from hpsvm.solvers.blocks import Provider, block_buffer, fill_block, fill_part
-from hpsvm.solvers.compiling import compiled
+from hpsvm.solvers.compiling import compiled, inlined
 from hpsvm.solvers.expansion import expand, new_sums
 from hpsvm.solvers.forms import doubt_limits, exact_value
 from hpsvm.solvers.lanes import WIDTH, aligned_matrix, padded
@@ -28,7 +28,7 @@ def _by_larger_class(pairs: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return ordered
 
 
-@compiled
+@inlined
 def _redo_doubtful(
     source: Provider,
     rows: np.ndarray,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpsvm.solvers.compiling import compiled, reordered
+from hpsvm.solvers.compiling import compiled, inlined, separate, separate_sums
 from hpsvm.solvers.jacobi import diagonal_curvature, jacobi_start
 from hpsvm.solvers.lanes import padded
 from hpsvm.solvers.newton import FEW
@@ -60,7 +60,7 @@ def new_solutions(Cs: int, rows: int) -> Solutions:
     )
 
 
-@compiled
+@separate
 def set_bounds(
     state: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, two_sided: bool
 ) -> None:
@@ -69,7 +69,7 @@ def set_bounds(
         state[UPPER, t] = C * weights[t] if two_sided | (y[t] > 0) else 0.0
 
 
-@compiled
+@separate
 def warm_start(
     state: np.ndarray, y: np.ndarray, weights: np.ndarray, path: Path, found: Solutions, c: int
 ) -> bool:
@@ -89,7 +89,7 @@ def warm_start(
     return c == 0 or bounded > 0 or not found.converged[before]
 
 
-@reordered
+@separate_sums
 def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: int) -> None:
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
@@ -99,10 +99,11 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
         if state[LOWER, t] < state[UPPER, t]:
             first = y[t] - state[RESIDUAL, t]
             break
+    for t in range(len(alpha)):  # Apart from the sums, so that both become vector code.
+        alpha[t], residual[t] = state[ALPHA, t], state[RESIDUAL, t]
     for t in range(len(alpha)):
         output = (y[t] - state[RESIDUAL, t] - first) * (state[LOWER, t] < state[UPPER, t])
         total, squares = total + output, squares + output**2
-        alpha[t], residual[t] = state[ALPHA, t], state[RESIDUAL, t]
         support += alpha[t] != 0
         norm += alpha[t] ** 2
         energy += alpha[t] * (y[t] - state[RESIDUAL, t])
@@ -111,14 +112,14 @@ def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: in
     found.swing[c] = np.sqrt(max(squares / len(y) - (total / len(y)) ** 2, 0.0))
 
 
-@compiled
+@inlined
 def in_doubt(path: Path, found: Solutions, c: int) -> bool:
     """Whether the c-th solution needs double precision."""
     largest = path.largest_norm * min(found.swing[c] / path.spread + 1e-16, 1.0)
     return not found.norm[c] <= largest or (path.first_try and not found.converged[c])
 
 
-@compiled
+@inlined
 def gives_up(path: Path, found: Solutions, c: int) -> bool:
     """Whether single precision is of no use for the larger values of C."""
     hopeless = not found.norm[c] <= HOPELESS * path.largest_norm

@@ -28,12 +28,13 @@ _ENTRIES_AT_A_TIME = 1 << 19
 
 
 def rounding_error(diagonal: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Of a typical row's output in double precision, for multipliers along the last axis.
+    """Of the outputs in double precision, for multipliers along the last axis.
 
     An entry is off by 2^-53 of at most √(k(x, x)·k(z, z)), and the errors add up as a random walk.
+    This is the error that a tenth of the rows exceed, since so many can spoil a score.
     """
     sizes = abs(diagonal)
-    return np.asarray(2.0**-53 * np.sqrt(alpha**2 @ sizes * np.median(sizes)))
+    return np.asarray(2.0**-53 * np.sqrt(alpha**2 @ sizes * np.quantile(sizes, 0.9)))
 
 
 def _violations(state: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
@@ -45,18 +46,26 @@ def _violations(state: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarr
 
 
 class PreciseKernel:
-    """A `Solver`. `values` gives the kernel between two arrays of the machine's `size` rows."""
+    """A `Solver`. `values` gives the kernel between two arrays of the machine's rows.
+
+    It solves for those rows shortened by `scales`, so alpha·scales belongs to the rows themselves.
+    """
 
     def __init__(
         self,
         values: Callable[[np.ndarray, np.ndarray], np.ndarray],
-        size: int,
+        scales: np.ndarray,
         path: Path,
         capacity: int,
     ) -> None:
-        self.values, self.rows, self.capacity = values, np.arange(size), capacity
+        self._values, self.scales, self.capacity = values, scales, capacity
+        self.rows = np.arange(len(scales))
         self.path = path._replace(largest_norm=np.inf, first_try=False)
         self.targets: np.ndarray | None = None  # The residual while all multipliers are 0.
+
+    def values(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        K = self._values(rows, others)
+        return K if self.scales.min() == 1 else K * np.outer(self.scales[rows], self.scales[others])
 
     def _block(self, rows: np.ndarray) -> np.ndarray:
         K, step = np.zeros((len(rows), padded(len(rows)))), _ENTRIES_AT_A_TIME // len(rows) + 1

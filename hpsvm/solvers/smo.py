@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsvm.solvers.compiling import compiled, reordered
+from hpsvm.solvers.compiling import compiled, separate, separate_sums
 from hpsvm.solvers.lanes import (
     WIDTH,
     aligned_matrix,
@@ -85,7 +85,7 @@ def _shifts(state: np.ndarray, t: int, epsilon: float) -> tuple[Any, Any]:
     return rise, fall
 
 
-@compiled
+@separate
 def violation_span(state: np.ndarray, epsilon: float) -> tuple[float, float]:
     """The top and the bottom of `extremes`, quickly."""
     top = depth = doubles(-BLOCKED)
@@ -96,7 +96,7 @@ def violation_span(state: np.ndarray, epsilon: float) -> tuple[float, float]:
     return largest(top), -largest(depth)
 
 
-@compiled
+@separate
 def extremes(state: np.ndarray, epsilon: float) -> tuple[float, int, float, int]:
     """The pair that most violates optimality, exactly: top, its row, bottom, its row.
 
@@ -124,7 +124,7 @@ def movable(state: np.ndarray, epsilon: float) -> np.ndarray:
     return rows[:count]
 
 
-@reordered
+@separate_sums
 def bias(state: np.ndarray, epsilon: float) -> tuple[float, int]:
     """The bias of a solution, and the number of free multipliers that fix it."""
     total, free = 0.0, 0
@@ -142,7 +142,7 @@ def bias(state: np.ndarray, epsilon: float) -> tuple[float, int]:
     return (top if top > -BLOCKED else bottom if bottom < BLOCKED else 0.0), 0
 
 
-@compiled
+@separate
 def move(K: np.ndarray, state: np.ndarray, row: int, value: float) -> None:
     """Set one multiplier and keep the residual true."""
     change = doubles(value - state[ALPHA, row])

@@ -72,11 +72,11 @@ def _score(cell, held, outputs):
 
 
 def _reference(cell, outputs_of):
-    """`outputs_of(rows, their targets, held-out rows)` solves one machine. NaN if one cannot."""
+    """`outputs_of(rows, all targets, held-out rows)` solves one machine. NaN if one cannot."""
     scores = []
     try:
         for train, held in cell.folds:
-            parts = [(train[own[train]], y[train[own[train]]]) for own, y in _machines(cell)]
+            parts = [(train[own[train]], y) for own, y in _machines(cell)]
             outputs = np.array([outputs_of(rows, y, held) for rows, y in parts], np.float64)
             if not np.isfinite(outputs).all():
                 raise Unsolved
@@ -86,7 +86,30 @@ def _reference(cell, outputs_of):
     return float(np.mean(scores))
 
 
-def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None, least_bias=0):
+def _nudged(cell, outputs, held, signs, terms, direction):
+    """The outputs as far off as the stopping test allows, where a score can hang on that.
+
+    A one-class SVM's boundary may run through held-out rows. A linear machine may have w = 0, and
+    then ranks rows by what is left of the `terms` that cancel.
+    """
+    if cell.model == "one_class":
+        return outputs + direction * cell.params["tol"]
+    if cell.metric == "roc_auc" and np.ptp(outputs) < 1e-4 * terms.mean():
+        return outputs + direction * signs[held] * cell.params["tol"]
+    return outputs
+
+
+def by_ridge(cell):
+    X = cell.X - np.median(cell.X, axis=0)
+
+    def outputs_of(rows, y, held):
+        w, bias = slow.ridge(X[rows], y[rows], cell.weights[rows], cell.params["C"])
+        return X[held] @ w + bias
+
+    return _reference(cell, outputs_of)
+
+
+def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None, least_bias=0, nudge=0):
     X, params = cell.X, cell.params
     if (
         params["kernel"] == "linear" and cell.model != "one_class" and "fixed" not in cell.model
@@ -97,9 +120,9 @@ def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None, lea
         noise = np.random.default_rng(shuffle).uniform(-1, 1, K.shape)
         K *= 1 + 2.0**-53 * (noise + noise.T)
 
-    def outputs_of(rows, y, held):
+    def outputs_of(rows, targets, held):
         order = np.random.default_rng(shuffle).permutation(len(rows)) if shuffle else slice(None)
-        rows, y = rows[order], y[order]
+        rows, y = rows[order], targets[rows[order]]
         square, weights = K[np.ix_(rows, rows)], cell.weights[rows]
         if "fixed" in cell.model and precision == np.float64:
             found = slow.nystroem(square, y, weights, params["C"])
@@ -109,7 +132,10 @@ def by_slow_solver(cell, tightening=1.0, precision=np.float64, shuffle=None, lea
             found = slow.svm(cell.model, square, y, weights, params, params["tol"] * tightening)
         if found is None:
             raise Unsolved
-        return found[0] @ K[np.ix_(rows, held)] + found[1] * (abs(found[1]) >= least_bias)
+        block = K[np.ix_(rows, held)]
+        outputs = found[0] @ block + found[1] * (abs(found[1]) >= least_bias)
+        terms = abs(found[0]) @ abs(block)
+        return _nudged(cell, outputs, held, targets, terms, nudge) if nudge else outputs
 
     return _reference(cell, outputs_of)
 
@@ -123,7 +149,7 @@ def by_libsvm(cell):
         model = getattr(svm, NAMES[cell.model])(**params, max_iter=300_000)
         train, test = (X[np.ix_(each, rows)] if given else X[each] for each in (rows, held))
         try:
-            model.fit(train, y, sample_weight=cell.weights[rows])
+            model.fit(train, y[rows], sample_weight=cell.weights[rows])
         except ValueError:  # Its coefficients are not finite.
             raise Unsolved from None
         if model.fit_status_:
@@ -201,6 +227,8 @@ def _explained(cell, ours, exact, slack):
     """A score may hang on ties, or on where within its tolerance a solver stops."""
     others = [exact, *(by_slow_solver(cell, shuffle=seed) for seed in range(1, 9))]
     others.append(by_slow_solver(cell, least_bias=1e-15))  # Below that, a bias is rounding.
+    if "tol" in cell.params and (cell.model == "one_class" or cell.params["kernel"] == "linear"):
+        others += [by_slow_solver(cell, 1e-3, nudge=direction) for direction in (-1, 1)]
     low, high = np.nanmin(others), np.nanmax(others)
     if low - slack <= ours <= high + slack:
         return "within tolerance", ""
@@ -217,6 +245,7 @@ def judge(cell):
         ours, status = by_hpsvm(cell)
         if "ls" in cell.model:  # LIBSVM has no LS-SVM, so plain double precision stands in for it.
             peer, exact = by_slow_solver(cell), by_slow_solver(cell, precision=np.longdouble)
+            exact = by_ridge(cell) if cell.params["kernel"] == "linear" else exact
         else:
             peer, exact = by_libsvm(cell), by_slow_solver(cell, 1e-3)
         slack = _slack(cell, exact if exact == exact else peer)

@@ -88,7 +88,7 @@ def svm(model, K, y, weights, params, tol):
     margin = (levels[1] - levels[0]) / 2 if model == "nusvc" else 1.0
     # Beyond this size, the kernel's own rounding decides the outputs.
     sizes = abs(K.diagonal()[:n])
-    rounding = 2.0**-53 * np.sqrt(coef**2 @ sizes * np.median(sizes))
+    rounding = 2.0**-53 * np.sqrt(coef**2 @ sizes * np.quantile(sizes, 0.9))
     scale = {"nusvc": margin, "svc": 1, "one_class": abs(bias)}.get(
         model, np.median(abs(y - np.median(y)))
     )
@@ -112,6 +112,15 @@ def nystroem(K, y, weights, C):
     return projection @ solution[:-1], solution[-1]
 
 
+def ridge(X, y, weights, C):
+    """A linear LS-SVM's w and bias, from the features themselves."""
+    roots, width = np.sqrt(weights)[:, None], X.shape[1]
+    A = np.r_[roots * np.c_[X, np.ones(len(y))], np.eye(width, width + 1) / np.sqrt(C)]
+    lengths = np.linalg.norm(A, axis=0)
+    solution = np.linalg.lstsq(A / lengths, np.r_[roots[:, 0] * y, np.zeros(width)])[0] / lengths
+    return solution[:-1], solution[-1]
+
+
 def least_squares(K, y, weights, C):
     """Gaussian elimination on the bordered system, in K's own precision."""
     n = len(y)
@@ -131,6 +140,6 @@ def least_squares(K, y, weights, C):
         others = np.arange(n + 1) != k
         A[others, k:] -= A[others, k, None] * A[k, k:]
     solution, sizes = A[:, -1] * scales, abs(K.diagonal())
-    rounding = np.finfo(K.dtype).eps * np.sqrt(solution[:n] ** 2 @ sizes * np.median(sizes))
+    rounding = np.finfo(K.dtype).eps * np.sqrt(solution[:n] ** 2 @ sizes * np.quantile(sizes, 0.9))
     spread = np.median(abs(y - np.median(y))) or 1
     return (solution[:n], solution[n]) if rounding < 1e-4 * spread else None

@@ -120,7 +120,7 @@ class SmoFamily(Family):
                 found = self.refine(machine.solver, *own, found)
                 # A one-class SVM's outputs have no scale but that of its bias.
                 spread = problem.spread if self.centred else max(abs(found.bias[0]), 1)
-                precision.mark_unresolved(problem, kernel, machine.rows, found, spread)
+                precision.conclude(problem, kernel, machine, found, spread)
             yield machine, found
 
     def _fitted(self, problem: Problem, task: Task, source: KernelSource) -> Iterator[Machine]:

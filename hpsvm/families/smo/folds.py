@@ -49,7 +49,10 @@ def _expansion(
         own = np.flatnonzero(np.isin(held, machine.rows))
         places = np.searchsorted(machine.rows, held[own])
         path = solver.path._replace(max_iter=int(tally.problem.spec.max_iter))
-        outputs = left_out_outputs(solver.K, y, machine.weights, path, found, places)
+        scales = solver.scales if isinstance(solver, PreciseKernel) else np.ones(len(y))
+        shortened = found._replace(alpha=found.alpha / scales)
+        outputs = left_out_outputs(solver.K, y, machine.weights, path, shortened, places)
+        outputs /= scales[places]
     vectors, solution = machine.rows[used], np.cumsum(new) - 1
     return _Expansion(vectors, coef[new], solution, found.bias, limits, own, outputs)
 

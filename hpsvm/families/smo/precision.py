@@ -13,6 +13,7 @@ from hpsvm.solvers.precise import PreciseKernel, rounding_error
 from hpsvm.tasks import Task
 
 NOTICEABLE = 0.01  # An error in the outputs, as a share of their spread.
+_EXTREME = 1e16  # A ratio of k(x, x) between rows.
 
 
 def path_of(problem: Problem, task: Task, form: Form, regression: bool) -> Path:
@@ -49,6 +50,17 @@ def exact_values(
     )
 
 
+def _scales(diagonal: np.ndarray) -> np.ndarray:
+    """Factors that shorten a few extreme rows, whose residuals would overflow SMO's comparisons.
+
+    Such a row only asks for a w at right angles to it, and its length does not change that.
+    """
+    sizes = abs(diagonal)
+    limit = max(_EXTREME * np.quantile(sizes, 0.9), 1.0)
+    extreme = sizes > limit * _EXTREME
+    return np.where(extreme, np.sqrt(limit / np.where(extreme, sizes, 1)), 1.0)
+
+
 def in_double(
     problem: Problem, kernel: Kernel, form: Form, path: Path, machine: MachineProblem
 ) -> MachineProblem:
@@ -59,16 +71,21 @@ def in_double(
         return K
 
     whole = path._replace(max_iter=int(problem.spec.max_iter))
-    solver = PreciseKernel(values, len(machine.rows), whole, precise_capacity(problem))
+    scales = _scales(kernel.diagonal(problem.inputs(kernel))[machine.rows])
+    solver = PreciseKernel(values, scales, whole, precise_capacity(problem))
     return machine._replace(solver=solver)
 
 
-def mark_unresolved(
-    problem: Problem, kernel: Kernel, rows: np.ndarray, found: Solutions, spread: float
+def conclude(
+    problem: Problem, kernel: Kernel, machine: MachineProblem, found: Solutions, spread: float
 ) -> None:
-    """Note the solutions for which double precision is not enough either."""
-    errors = rounding_error(kernel.diagonal(problem.inputs(kernel))[rows], found.alpha)
-    found.faults[~(errors <= NOTICEABLE * spread)] |= Fault.PRECISION
+    """Undo the rows' shortening, and note where double precision is not enough either."""
+    assert isinstance(machine.solver, PreciseKernel)
+    sizes, scales = abs(found.alpha), machine.solver.scales
+    mattered = sizes[:, scales < 1].max(axis=1, initial=0) > 1e-3 * sizes.max(axis=1)
+    found.alpha[:] *= scales
+    errors = rounding_error(kernel.diagonal(problem.inputs(kernel))[machine.rows], found.alpha)
+    found.faults[mattered | ~(errors <= NOTICEABLE * spread)] |= Fault.PRECISION
 
 
 def faults_of(found: Solutions) -> np.ndarray:

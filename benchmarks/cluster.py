@@ -14,7 +14,7 @@ from pathlib import Path
 
 from hpsvm.cluster.launch import detect
 from hpsvm.engine.dispatch import Call, Dispatcher
-from hpsvm.workflows.backends import WorkerFinished, join_ranks
+from hpsvm.workflows.ranks import WorkerFinished, join_ranks
 
 TASKS_PER_WORKER = 30
 

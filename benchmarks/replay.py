@@ -27,7 +27,7 @@ from hpsvm.engine.dispatch import Call, Dispatcher
 from hpsvm.engine.memory import MemoryBudget
 from hpsvm.engine.spaces import plan_search
 from hpsvm.job.file import load_job
-from hpsvm.workflows.backends import WorkerFinished, join_ranks
+from hpsvm.workflows.ranks import WorkerFinished, join_ranks
 
 WORKERS = (16, 64, 256, 1024, 4096)
 CASES = {  # Workers, the efficiency that they must reach, and the job's keys.

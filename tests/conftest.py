@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be limited.
-from helpers import JOBS, run_in_process, write_table
+from helpers import HOSTS, JOBS, need, run_in_process, write_table
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -17,11 +17,6 @@ settings.load_profile("quick")
 # As if the environment were activated: batch scripts call python, and tests call mpiexec.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ["HPSVM_SAVE_SECONDS"] = "0.4"
-
-
-def need(present, reason):
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +34,29 @@ def slurm():
         subprocess.run(["scontrol", "show", "config"], capture_output=True).stdout if up else b""
     )
     need(b"= sandbox" in config, "the Slurm sandbox is not up")
+
+
+@pytest.fixture(scope="session")
+def open_mpi():
+    """The environment in which mpi4py takes Debian's Open MPI."""
+    need(shutil.which("mpirun.openmpi"), "Open MPI (Debian's openmpi-bin) is not installed")
+    settings = {"MPI4PY_LIBMPI": "libmpi.so.40", "OMPI_MCA_mpi_yield_when_idle": "1"}
+    settings |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    settings |= {
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
+    }
+    return settings
+
+
+@pytest.fixture(scope="session")
+def hosts(tmp_path_factory):
+    """Three hosts in network namespaces: tests/test-hosts."""
+    need(os.getuid() == 0 and shutil.which("ip"), "the test hosts need root and iproute2")
+    os.environ["HOSTS_DIR"] = str(tmp_path_factory.mktemp("hosts"))
+    subprocess.run([HOSTS, "up"], check=True)
+    yield
+    subprocess.run([HOSTS, "down"], check=True)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -68,6 +69,12 @@ def shares_arrays_also_in_mid_run(executor):
     assert executor.submit(blas_threads).result() == {1}
 
 
+def surveys_its_workers(executor):
+    answers = executor.survey(divide, 6, 3)
+    assert set(answers) == {2} and len(answers) in (1, executor.workers)
+    assert executor.submit(divide, 1, 1).result() == 1
+
+
 def aborts_without_waiting(executor):
     slow = executor.submit(span, 10)
     time.sleep(0.5)
@@ -80,16 +87,20 @@ CHECKS = [
     returns_results_and_errors,
     runs_tasks_side_by_side,
     shares_arrays_also_in_mid_run,
+    surveys_its_workers,
     aborts_without_waiting,
 ]
 
 
-def run_on_mpi():
+def run_on_ranks(backend="mpi"):
     from hpsvm.cluster.launch import detect, leave
-    from hpsvm.workflows.backends import WorkerFinished, join_ranks
+    from hpsvm.job.job import WorkerKeys
+    from hpsvm.workflows.ranks import WorkerFinished, join_ranks
 
     try:
-        executor = join_ranks(detect(), None, "mpi", lambda text: print(text, file=sys.stderr))
+        executor = join_ranks(
+            detect(), WorkerKeys(out="r.h5"), backend, partial(print, file=sys.stderr)
+        )
     except WorkerFinished:
         leave(0)
     with executor:

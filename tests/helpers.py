@@ -1,6 +1,7 @@
 """Data and ways to run jobs, for all the tests."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -18,9 +19,16 @@ import pytest
 ROOT = Path(__file__).parents[1]
 DATA, JOBS = ROOT / "data", ROOT / "jobs"
 PINES = JOBS / "indian-pines.toml"
+HOSTS = ROOT / "tests/test-hosts"
+WITH_TESTS = {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests'}"}
 TUNE = [sys.executable, "-m", "hpsvm.tune"]
 HPSVM = [sys.executable, "-m", "hpsvm"]
 TRIAL_COLUMNS = ("kernel", "C", "gamma", "score", "status", "fold_scores", "fold_losses")
+
+
+def need(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @cache
@@ -138,8 +146,9 @@ def every_pair(first, second):
 
 
 @contextmanager
-def started(*command, **options):
+def started(*command, variables=None, **options):
     """A process that does not outlive the block, nor do its descendants."""
+    options = {"env": os.environ | variables, **options} if variables else options
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
     with psutil.Popen(list(map(str, command)), **options) as process:
         try:

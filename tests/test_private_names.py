@@ -2,11 +2,10 @@
 
 import ast
 import inspect
-import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, blobs, call
+from helpers import ROOT, blobs
 from sklearn.feature_selection import SelectorMixin
 
 import hpsvm
@@ -41,24 +40,3 @@ def test_scikit_learns_mixins_call_our_hooks():
     assert not inspect.isabstract(hpsvm.BackwardElimination)
     names = hpsvm.KernelPCA(2).fit(blobs()[0]).get_feature_names_out()  # By _n_features_out.
     np.testing.assert_array_equal(names, ["kernelpca0", "kernelpca1"])
-
-
-def test_dask_jobqueue_has_and_calls_the_methods_that_we_override():
-    """In a process of its own, because importing dask-jobqueue takes over Ctrl-C."""
-    program = """
-import inspect
-from dask_jobqueue import core
-from hpsvm.cluster import dask_slurm
-for ours in (dask_slurm._Cluster, dask_slurm._Supervisor(None, None).job_class()):
-    for name, method in vars(ours).items():
-        if name.startswith("_") and inspect.isfunction(method):
-            theirs = getattr(ours.__base__, name)
-            assert list(inspect.signature(theirs).parameters) == list(
-                inspect.signature(method).parameters
-            )
-            assert inspect.iscoroutinefunction(theirs) == inspect.iscoroutinefunction(method)
-            assert f"self.{name}(" in inspect.getsource(core)
-            print(name)
-"""
-    printed = call(sys.executable, "-c", program).stdout
-    assert printed.split() == ["_get_worker_security", "_submit_job"]

@@ -9,6 +9,7 @@ import typer
 
 from hpsvm import __version__
 from hpsvm.cli import svm
+from hpsvm.cli.check import check
 from hpsvm.cli.export import export
 from hpsvm.cli.inspect import inspect
 from hpsvm.cli.output import report_error
@@ -28,6 +29,7 @@ app.command()(show)
 app.command()(report)
 app.command()(predict)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(submit)
+app.command()(check)
 app.command()(inspect)
 app.command()(export)
 app.command(context_settings={"ignore_unknown_options": True})(svm.svm_train)

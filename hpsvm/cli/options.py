@@ -70,7 +70,7 @@ def with_keys(*names: str) -> Callable[[Callable[..., None]], Callable[..., None
 
 def run_and_leave(terminal: Terminal, command: Callable[[], None]) -> NoReturn:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))  # Before numpy starts any.
-    from hpsvm.workflows.backends import WorkerFinished
+    from hpsvm.workflows.ranks import WorkerFinished
 
     try:
         command()
@@ -92,7 +92,8 @@ def as_coordinator(
     terminal: Terminal, load: Callable[[], Any], backend: Text
 ) -> Iterator[tuple[Any, "Host"]]:
     """The loaded keys, and the host. Ranks other than the first work for it, and never enter."""
-    from hpsvm.workflows.backends import Host, join_ranks
+    from hpsvm.workflows.backends import Host
+    from hpsvm.workflows.ranks import join_ranks
 
     launch, keys, mistake = detect(), None, None
     try:
@@ -106,6 +107,6 @@ def as_coordinator(
         try:
             terminal.raises_at_once = True
             terminal.check()
-            yield keys, Host(launch, ranks)
+            yield keys, Host(ranks)
         finally:
             terminal.end()

@@ -13,7 +13,8 @@ from hpsvm.job.keys import FIELDS
 
 
 @options.with_keys(
-    *("backend", "workers", "memory", "scheduler", "tls_ca", "tls_cert", "tls_key", "interface")
+    *("backend", "workers", "memory", "scheduler", "tls_ca", "tls_cert", "tls_key"),
+    *("interface", "ports"),
 )
 def predict(
     results: Annotated[Path, typer.Argument(help="The results file of a complete job.")],

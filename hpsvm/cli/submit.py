@@ -1,5 +1,6 @@
 """`hpsvm submit`."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -15,14 +16,18 @@ from hpsvm.errors import InputError
 
 Text = str | None
 
+_SURVIVING = ("--no-kill", "--kill-on-bad-exit=0", "--wait=0")
+
 
 def submit(
     context: typer.Context,
     job_file: Annotated[Path, typer.Argument(metavar="JOB.toml")],
     time: Annotated[
-        str, typer.Option(help="The time limit of each run in the queue, as sbatch reads it.")
-    ],
-    nodes: Annotated[int, typer.Option(min=1, help="The number of nodes to ask for.")] = 1,
+        Text, typer.Option(help="The time limit of each run in the queue, as sbatch reads it.")
+    ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, help="The number of nodes to ask for. Default: 1.")
+    ] = None,
     tasks_per_node: Annotated[
         int | None,
         typer.Option(min=1, help="Tasks on each node. Default: whole nodes, with a task per core."),
@@ -33,13 +38,27 @@ def submit(
     mpi: Annotated[
         Text, typer.Option(help="How srun starts MPI: its --mpi, as in pmi2 or pmix.")
     ] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[=VALUE]",
+            help="Any other option of sbatch, by its long name, as in qos=low. Repeatable.",
+        ),
+    ] = None,
+    prologue: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="LINE",
+            help="A shell line to run before the job, as in 'module load openmpi'. Repeatable.",
+        ),
+    ] = None,
     only_print: Annotated[
         bool, typer.Option("--print", "--dry-run", help="Print the script and submit nothing.")
     ] = False,
 ) -> None:
     """Write a batch script that requeues itself until the job is done, and submit it.
 
-    Other options are passed on to `hpsvm tune`.
+    These options win over the job's table [slurm]. Other options are passed on to `hpsvm tune`.
     """
     from hpsvm.job.file import input_files, load_job
 
@@ -51,25 +70,19 @@ def submit(
         raise InputError(
             "a submitted job works on its own tasks; use the backend auto, mpi or dask"
         )
-    if (minutes := slurm.minutes(time)) <= 0:
-        raise InputError("--time must be longer than zero")
+    named = {"time": time, "nodes": nodes, "ntasks-per-node": tasks_per_node, "mem": mem}
+    named |= {"partition": partition, "account": account}
+    given = job.slurm.sbatch_options(default_time=False)
+    given |= {name: value if equals else True for name, equals, value in map(_parts, sbatch or ())}
+    given |= {name: value for name, value in named.items() if value is not None}
     out = job.out.absolute()
-    options = {
-        "job-name": f"hpsvm-{job_file.stem}",
-        "nodes": nodes,
-        "ntasks-per-node": tasks_per_node,
-        "exclusive": tasks_per_node is None,
-        "time": time,
-        "partition": partition,
-        "account": account,
-        "mem": mem,
-        "chdir": Path.cwd(),
-        "output": f"{str(out).replace('%', '%%')}.log",
-        "open-mode": "append",
-        "requeue": True,
-        "signal": f"USR1@{min(max(round(minutes), 10), 120)}",  # Slurm may send it 60 s earlier.
-    }
-    script = _script(options, mpi, arguments, whole_nodes=tasks_per_node is None)
+    whole_nodes = not given.keys() & {"ntasks", "ntasks-per-node", "ntasks-per-socket"}
+    options = _defaults(job_file, out, given, whole_nodes) | given
+    srun = [f"--mpi={mpi}"] * bool(mpi)
+    if job.backend == "dask":  # It outlives a lost task, or a lost node.
+        options, srun = {"no-kill": True} | options, [*srun, *_SURVIVING]
+    lines = [*job.slurm.prologue, *(prologue or ())]
+    script = _script(options, lines, srun, arguments, whole_nodes)
     if only_print:
         sys.stdout.write(script)
         return
@@ -92,15 +105,48 @@ def submit(
     report(f"progress: hpsvm show {shlex.quote(str(job.out))}")
 
 
-def _script(options: dict[str, Any], mpi: Text, arguments: list[str], whole_nodes: bool) -> str:
-    srun = ["srun", *([f"--mpi={mpi}"] if mpi else [])]
-    lines = ["#!/bin/bash", slurm.header(options), ""]
-    count = ""
+def _parts(option: str) -> tuple[str, str, str]:
+    """As in qos=low, --qos=low or "qos low"."""
+    name, *value = re.split(r"[= ]", option.strip().lstrip("-"), maxsplit=1)
+    return name, "=" * bool(value), "".join(value).strip()
+
+
+def _defaults(
+    job_file: Path, out: Path, given: dict[str, object], whole_nodes: bool
+) -> dict[str, object]:
+    if "time" not in given:
+        raise InputError("give --time, or time in the job's table [slurm]")
+    if (minutes := slurm.minutes(str(given["time"]))) <= 0:
+        raise InputError("--time must be longer than zero")
+    return {
+        "job-name": f"hpsvm-{job_file.stem}",
+        "nodes": None if "ntasks" in given else 1,
+        "exclusive": whole_nodes,
+        "chdir": Path.cwd(),
+        "output": f"{str(out).replace('%', '%%')}.log",
+        "open-mode": "append",
+        "requeue": "no-requeue" not in given,
+        "signal": f"USR1@{min(max(round(minutes), 10), 120)}",  # Slurm may send it 60 s earlier.
+    }
+
+
+def _script(
+    options: dict[str, object],
+    prologue: list[str],
+    srun: list[str],
+    arguments: list[str],
+    whole_nodes: bool,
+) -> str:
+    lines, count = ["#!/bin/bash", slurm.header(options), "", *prologue], ""
+    if cores := options.get("cpus-per-task"):  # Some versions of srun do not inherit it.
+        srun = [*srun, f"--cpus-per-task={cores}"]
     if whole_nodes:
+        share = r"s/[0-9]\+/&\/${SLURM_CPUS_PER_TASK:-1}/"
         lines += [
-            "# One task per CPU. Slurm lists them as in 64(x2),32.",
-            r"""tasks=$(($(sed 's/(x/*/g; s/)//g; s/,/+/g' <<<"$SLURM_JOB_CPUS_PER_NODE")))""",
+            "# As many tasks as the CPUs allow. Slurm lists those as in 64(x2),32.",
+            """tasks=$(($(tr , '\\n' <<<"$SLURM_JOB_CPUS_PER_NODE" |""",
+            f"""    sed "{share}; s/(x/*/; s/)//" | paste -sd+)))""",
         ]
         count = ' --ntasks="$tasks"'
     tune = shlex.join([sys.executable, "-m", "hpsvm.tune", *arguments, "--requeue"])
-    return "\n".join([*lines, f"{shlex.join(srun)}{count} {tune}", ""])
+    return "\n".join([*lines, f"{shlex.join(['srun', *srun])}{count} {tune}", ""])

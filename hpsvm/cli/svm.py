@@ -15,7 +15,7 @@ from hpsvm.errors import InputError
 
 # Flag: its name in `Training`, the test of its value, and that test in words.
 Rule = tuple[str, Callable[[float], bool], str]
-_WORKER_KEYS = ("backend", "workers", "memory", "scheduler")
+_WORKER_KEYS = ("backend", "workers", "memory", "scheduler", "interface", "ports")
 _SWITCH = (0, 1).__contains__, "0 or 1"
 _POSITIVE = (lambda x: x > 0), "positive"
 _NOT_NEGATIVE = (lambda x: x >= 0), "at least 0"

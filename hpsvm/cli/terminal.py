@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 from hpsvm.cli.output import Meter, report, report_error
 from hpsvm.cli.summary import opening_line
 from hpsvm.cluster import slurm
-from hpsvm.cluster.launch import leave
+from hpsvm.cluster.launch import job_id, leave
 from hpsvm.drafts import abandon_drafts
 from hpsvm.errors import InputError, Interrupted, RunError
 from hpsvm.summary import Summary
@@ -102,7 +102,7 @@ class Terminal:
             return RunError.status
         report("requeueing the job")
         try:
-            slurm.call("scontrol", "requeue", os.environ.get("SLURM_JOB_ID", ""))
+            slurm.call("scontrol", "requeue", job_id())
         except (InputError, RunError) as error:
             report_error(f"the job could not be requeued, so submit it again: {error}")
         return Interrupted.status

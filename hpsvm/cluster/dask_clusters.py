@@ -7,7 +7,6 @@ to every user. So every cluster that starts here requires TLS, with credentials 
 import json
 import logging
 import os
-import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,12 +16,13 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, Security
 
-from hpsvm.cluster import rendezvous
+from hpsvm.cluster import rendezvous, resources
 from hpsvm.cluster.dask_executor import DaskExecutor
 from hpsvm.cluster.executor import ATTEMPTS
-from hpsvm.errors import InputError, RunError
+from hpsvm.cluster.network import Network
+from hpsvm.errors import InputError, Notice, RunError
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS, _REJOIN_SECONDS = 10, 60
 
 
 def silence(stack: ExitStack, *loggers: str) -> None:
@@ -35,6 +35,7 @@ def silence(stack: ExitStack, *loggers: str) -> None:
 def configure(stack: ExitStack, dashboard: int | None = None) -> None:
     """Apply Dask's settings for a cluster that hpsvm starts, until `stack` is closed."""
     silence(stack, "distributed", "tornado")
+    resources.allow_open_files()
     settings: dict[str, Any] = {
         "logging": {"distributed": "critical"},
         # A worker whose Slurm job reaches its time limit also counts as a failure of its task.
@@ -49,27 +50,10 @@ def configure(stack: ExitStack, dashboard: int | None = None) -> None:
     stack.enter_context(dask.config.set(settings))
 
 
-def scheduler_options(dashboard: int | None) -> dict[str, Any]:
-    # Dask opens an HTTP port even without a dashboard; `client_of` closes it.
-    return {"dashboard": dashboard is not None, "dashboard_address": f"127.0.0.1:{dashboard or 0}"}
-
-
-def client_of(cluster: Any, stack: ExitStack, dashboard: int | None) -> Client:
-    if dashboard is None:
+def _client_of(cluster: Any, stack: ExitStack, dashboard: int | None) -> Client:
+    if dashboard is None:  # Dask opens an HTTP port even without a dashboard.
         cluster.loop.add_callback(cluster.scheduler.http_server.stop)
     return stack.enter_context(Client(cluster, set_as_default=False))
-
-
-def reachable_host(interface: str | None) -> str:
-    """The address at which other nodes reach this one. Dask's own guess asks a public host."""
-    if interface is None:
-        return socket.gethostbyname(socket.gethostname())
-    from distributed.utils import get_ip_interface
-
-    try:
-        return str(get_ip_interface(interface))
-    except ValueError as error:
-        raise InputError(f"interface: {error}") from None
 
 
 def _restore_variable(name: str, value: str | None) -> None:
@@ -79,7 +63,9 @@ def _restore_variable(name: str, value: str | None) -> None:
         os.environ[name] = value
 
 
-def _cluster(stack: ExitStack, host: str, workers: int, dashboard: int | None) -> LocalCluster:
+def _cluster(
+    stack: ExitStack, host: str, port: int, workers: int, dashboard: int | None
+) -> LocalCluster:
     configure(stack, dashboard)
     # Dask passes these to its workers by setting them in this process, which may be a user's.
     variables = dask.config.get("distributed.nanny.pre-spawn-environ")
@@ -89,10 +75,14 @@ def _cluster(stack: ExitStack, host: str, workers: int, dashboard: int | None) -
         n_workers=workers,
         threads_per_worker=1,
         host=host,
+        scheduler_port=port,
         protocol="tls://",
         security=Security.temporary(),
         dashboard_address=None,
-        scheduler_kwargs=scheduler_options(dashboard),
+        scheduler_kwargs={
+            "dashboard": dashboard is not None,
+            "dashboard_address": f"127.0.0.1:{dashboard or 0}",
+        },
         worker_dashboard_address=None,
         memory_limit=0,
         silence_logs=logging.CRITICAL,
@@ -104,11 +94,11 @@ def _cluster(stack: ExitStack, host: str, workers: int, dashboard: int | None) -
 def start_local(workers: int, dashboard: int | None = None) -> DaskExecutor:
     """Worker processes on this machine, on loopback. The credentials stay in memory."""
     with ExitStack() as stack:
-        cluster = _cluster(stack, "127.0.0.1", workers, dashboard)
+        cluster = _cluster(stack, "127.0.0.1", 0, workers, dashboard)
         # Killing the workers is quick even in mid-task, and they hold nothing of value.
         for nanny in cluster.workers.values():
             stack.callback(_kill, nanny)
-        return DaskExecutor(client_of(cluster, stack, dashboard), stack.pop_all())
+        return DaskExecutor(_client_of(cluster, stack, dashboard), stack.pop_all())
 
 
 def _kill(nanny: Any) -> None:
@@ -119,31 +109,58 @@ def _kill(nanny: Any) -> None:
         nanny.loop.add_callback(nanny.process.process.kill)
 
 
-def start_step(
-    folder: Path, workers: int, interface: str | None, dashboard: int | None
-) -> DaskExecutor:
-    """Start a scheduler, and wait for this srun's other tasks to join by `dask_worker.work`."""
+def start_scheduler(stack: ExitStack, folder: Path, network: Network) -> tuple[Any, Client]:
+    """A scheduler for workers on other nodes, which find it in `folder`; and its client."""
+    host = network.host()
+    cluster = _cluster(stack, host, network.free_port(host), 0, network.dashboard)
+    details = {"address": cluster.scheduler_address, "ports": network.ports}
+    details |= {"cert": cluster.security.tls_ca_file, "key": cluster.security.tls_worker_key}
+    client = _client_of(cluster, stack, network.dashboard)
+    stack.enter_context(rendezvous.published(folder, details))  # Gone before the workers are.
+    return cluster.scheduler, client
+
+
+def _step_watch(workers: int, notice: Notice) -> Callable[[int], None]:
+    present, last_seen = workers, time.monotonic()
 
     def watch(alive: int) -> None:
-        if not alive:
+        nonlocal present, last_seen
+        if alive < present:
+            notice(f"{alive} of {workers} workers are left")
+        elif present < alive == workers:
+            notice(f"all {workers} workers are back")
+        present, last_seen = alive, time.monotonic() if alive else last_seen
+        if time.monotonic() - last_seen > _REJOIN_SECONDS:
             raise RunError("all workers are lost; run the same command again to resume")
 
+    return watch
+
+
+def start_step(folder: Path, workers: int, network: Network, notice: Notice) -> DaskExecutor:
+    """Start a scheduler, and wait for this srun's other tasks to join by `dask_worker.work`."""
     with ExitStack() as stack:
-        cluster = _cluster(stack, reachable_host(interface), 0, dashboard)
-        stack.enter_context(
-            rendezvous.published(folder, cluster.scheduler_address, cluster.security)
-        )
-        client = client_of(cluster, stack, dashboard)
+        try:
+            scheduler, client = start_scheduler(stack, folder, network)
+        except InputError:
+            rendezvous.call_off(folder)
+            raise
         # Wait for all workers: one that started after the job had ended would find no scheduler.
-        deadline = time.monotonic() + rendezvous.PATIENCE
-        while (joined := len(cluster.scheduler.workers)) < workers:
-            if time.monotonic() > deadline:
+        started, said = time.monotonic(), False
+        while (joined := len(scheduler.workers)) < workers:
+            waited, state = time.monotonic() - started, f"{joined} of {workers} tasks"
+            if waited > rendezvous.PATIENCE:
                 raise RunError(
-                    f"only {joined} of {workers} tasks reached {cluster.scheduler_address}; "
-                    f"they must all see {folder.parent}, and --interface may name a better network"
+                    f"only {state} reached {scheduler.address}; they must all see {folder.parent}, "
+                    "and --interface or --ports may name a way through the network"
                 )
+            if waited > 30 and not said:
+                notice(f"{state} have joined; waiting for the others")
+                said = True
             time.sleep(0.05)
-        return DaskExecutor(client, stack.pop_all(), watch)
+        watch = _step_watch(workers, notice)
+        executor = DaskExecutor(client, stack.pop_all(), lambda _: watch(len(scheduler.workers)))
+        executor.disposable = True
+        return executor
 
 
 def connect(

@@ -1,5 +1,6 @@
 """Any Dask cluster, through its client."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
@@ -10,8 +11,13 @@ import numpy as np
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from hpsvm.cluster import idle, shared
-from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.executor import DeadlyTask, Executor
 from hpsvm.errors import RunError
+
+_UNFETCHED_SECONDS = 90  # Dask would try for ever to fetch a result.
+_FIREWALL = (
+    "workers must accept connections from the scheduler's node (see --ports and --interface)"
+)
 
 
 class _SharedArrays(WorkerPlugin):
@@ -40,6 +46,7 @@ class DaskExecutor(Executor):
     """
 
     name = "dask"
+    disposable = False  # Whether its workers end with it, so that they need not free anything.
 
     def __init__(
         self,
@@ -71,24 +78,50 @@ class DaskExecutor(Executor):
         self.client.loop.add_callback(self._forward_result, remote, future)
         return future
 
+    async def _fetch(self, remote: Any) -> Any:
+        fetching, waited = asyncio.ensure_future(self.client.gather(remote, asynchronous=True)), 0
+        while not (await asyncio.wait([fetching], timeout=5))[0]:
+            waited = waited + 5 if remote.status == "finished" else 0
+            if waited > _UNFETCHED_SECONDS:
+                fetching.cancel()
+                raise RunError(f"a finished task's result cannot be fetched; {_FIREWALL}")
+        return fetching.result()
+
     async def _forward_result(self, remote: Any, future: Future[Any]) -> None:
         """Copy a Dask future's result or error to a standard one, in the client's event loop."""
         with suppress(InvalidStateError):  # It was aborted meanwhile.
             try:
-                future.set_result(await self.client.gather(remote, asynchronous=True))
+                future.set_result(await self._fetch(remote))
             except KilledWorker:
-                future.set_exception(
-                    RuntimeError("its workers kept dying, perhaps for lack of memory")
-                )
+                cause = "its workers kept dying, perhaps for lack of memory"
+                future.set_exception(DeadlyTask(cause))
             except BaseException as error:
                 future.set_exception(error)
         self._running.pop(future, None)
 
+    def _on_all_workers(self, call: Callable[[], Any]) -> Any:
+        """A worker may die meanwhile, and is then gone by the next attempt."""
+        started, attempts = time.monotonic(), 0
+        while True:
+            try:
+                return call()
+            except OSError as error:
+                self.check()
+                if (attempts := attempts + 1) >= 2 and time.monotonic() - started > 45:
+                    cause = " ".join(str(error).split())
+                    raise RunError(f"a worker cannot be reached ({cause}); {_FIREWALL}") from None
+                time.sleep(0.5)
+            except Exception as error:
+                self.check()
+                cause = f"{type(error).__name__}: {error}"
+                raise RunError(f"a worker failed ({cause}); has it the same hpsvm?") from error
+
     def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         self._keys.append(key)
-        # A worker may die during the transfer. Its replacement gets the plugin from the scheduler.
-        with suppress(OSError):
-            self.client.register_plugin(_SharedArrays(key, arrays))
+        self._on_all_workers(lambda: self.client.register_plugin(_SharedArrays(key, arrays)))
+
+    def survey(self, function: Callable[..., Any], /, *args: Any) -> list[Any]:
+        return list(self._on_all_workers(lambda: self.client.run(function, *args)).values())
 
     def release(self, key: str) -> None:
         self._keys.remove(key)
@@ -108,7 +141,7 @@ class DaskExecutor(Executor):
     def close(self) -> None:
         with self._owned or ExitStack():
             self.abort()
-            for key in self._keys[::-1]:
+            for key in self._keys[::-1] * (not self.disposable):
                 self.release(key)
 
 

@@ -1,4 +1,4 @@
-"""A scheduler here, and workers as Slurm jobs of their own, through dask-jobqueue."""
+"""A Dask scheduler here, and its workers as Slurm jobs of their own."""
 
 import os
 import shlex
@@ -8,20 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from dask_jobqueue.slurm import SLURMCluster, SLURMJob
-from distributed import Security
-
-from hpsvm.cluster import rendezvous, slurm
-from hpsvm.cluster.dask_clusters import (
-    client_of,
-    configure,
-    reachable_host,
-    scheduler_options,
-    silence,
-)
+from hpsvm.cluster import slurm
+from hpsvm.cluster.dask_clusters import start_scheduler
 from hpsvm.cluster.dask_executor import DaskExecutor
+from hpsvm.cluster.network import Network
 from hpsvm.errors import InputError, RunError
 
 _FAILED_STARTS = 3  # Give up once this many jobs in a row have ended without connecting.
@@ -35,12 +26,14 @@ class WorkerJobs:
     prologue: Sequence[str]
     logs: Path
 
-
-class _Cluster(SLURMCluster):
-    """This and `WorkerJob` each override a private method of dask-jobqueue; a test checks both."""
-
-    def _get_worker_security(self, security: Security) -> None:
-        """Write no TLS keys to files: our workers read them from the rendezvous folder."""
+    def script(self, folder: Path) -> str:
+        """A worker is named after its job."""
+        logs = str(self.logs).replace("%", "%%")
+        fixed = {"job-name": "hpsvm-worker", "ntasks": 1, "cpus-per-task": self.cores}
+        header = slurm.header({**fixed, "output": f"{logs}/worker-%j.log", **self.options})
+        worker = shlex.join([sys.executable, "-m", "hpsvm.cluster.dask_worker", str(folder)])
+        command = f'exec {worker} "$SLURM_JOB_ID" {self.cores}'
+        return "\n".join(["#!/bin/bash", header, *self.prologue, command, ""])
 
 
 @dataclass
@@ -48,43 +41,35 @@ class _Supervisor:
     """Submits worker jobs, and replaces those that are cancelled or expire."""
 
     jobs: WorkerJobs
-    folder: Path
-    cluster: Any = None
-    submit_error: InputError | None = None
-    connected: set[str] = field(default_factory=set)
+    script: str
+    queued: set[str] = field(default_factory=set)  # Job numbers, pending or running.
+    connected: set[str] = field(default_factory=set)  # At any time.
     failed_starts: int = 0
     interval: float = 2.0
-    last_poll: float = 0.0
+    last_poll: float = field(default_factory=time.monotonic)
 
-    def script(self, name: str) -> str:
-        """A worker's batch script. dask-jobqueue's own would leave paths and options unquoted."""
-        logs = str(self.jobs.logs).replace("%", "%%")
-        fixed = {"job-name": "hpsvm-worker", "ntasks": 1, "cpus-per-task": self.jobs.cores}
-        header = slurm.header({**fixed, "output": f"{logs}/worker-%j.log", **self.jobs.options})
-        worker = [sys.executable, "-m", "hpsvm.cluster.dask_worker", str(self.folder), name]
-        command = "exec " + shlex.join([*worker, str(self.jobs.cores)])
-        return "\n".join(["#!/bin/bash", header, *self.jobs.prologue, command, ""])
+    def submit(self) -> None:
+        """A site may limit the number of jobs, so a refusal matters only if there are none."""
+        try:
+            while len(self.queued) < self.jobs.count and self.failed_starts < _FAILED_STARTS:
+                answer = slurm.call("sbatch", "--parsable", script=self.script)
+                self.queued.add(answer.partition(";")[0])
+        except InputError:
+            if not self.queued:
+                raise
 
-    def job_class(self) -> type:
-        supervisor = self
+    def cancel(self) -> None:
+        if self.queued:
+            with suppress(RunError):
+                slurm.call("scancel", *self.queued)
 
-        class WorkerJob(SLURMJob):
-            def job_script(self) -> str:
-                return supervisor.script(str(self.name))
+    def _forget_ended(self) -> None:
+        # Without --all, squeue leaves out hidden partitions.
+        listed = slurm.call("squeue", "--all", "-h", "-o", "%A", "-u", str(os.getuid())).split()
+        self.failed_starts += len(self.queued - set(listed) - self.connected)
+        self.queued &= set(listed)
 
-            async def _submit_job(self, script_filename: str) -> str:
-                try:
-                    return slurm.call("sbatch", "--parsable", script_filename)
-                except InputError as error:  # dask-jobqueue would only log it.
-                    supervisor.submit_error = error
-                    raise
-
-        return WorkerJob
-
-    def watch(self, workers: int) -> None:
-        if self.submit_error and not workers:
-            raise self.submit_error
-        present = {str(worker.name) for worker in list(self.cluster.scheduler.workers.values())}
+    def watch(self, present: set[str]) -> None:
         if not present <= self.connected:
             self.connected, self.failed_starts = self.connected | present, 0
         if len(present) >= self.jobs.count:
@@ -92,57 +77,29 @@ class _Supervisor:
         elif time.monotonic() - self.last_poll > self.interval:
             self.last_poll, self.interval = time.monotonic(), min(1.3 * self.interval, 60)
             with suppress(RunError):  # The controller may be busy; ask again later.
-                self._replace(
-                    slurm.call("squeue", "-h", "-o", "%i", "-u", str(os.getuid())).split()
-                )
-        if self.failed_starts >= _FAILED_STARTS and not workers:
+                self._forget_ended()
+                self.submit()
+        if self.failed_starts >= _FAILED_STARTS and not present:
             raise RunError(
                 f"worker jobs end before they connect; see their logs in {self.jobs.logs}"
             )
 
-    def _replace(self, queued: list[str]) -> None:
-        for name, job in list(self.cluster.workers.items()):
-            ended = job.job_id and job.job_id not in queued
-            if ended and self.cluster.worker_spec.pop(name, None):
-                self.failed_starts += name not in self.connected
-        if self.failed_starts < _FAILED_STARTS:
-            self.cluster.scale(jobs=self.jobs.count)
-
 
 def start_slurm(
-    jobs: WorkerJobs,
-    folder: Path,
-    interface: str | None,
-    dashboard: int | None,
-    watch: Callable[[int], None],
+    jobs: WorkerJobs, folder: Path, network: Network, watch: Callable[[int], None]
 ) -> DaskExecutor:
-    supervisor = _Supervisor(jobs, folder)
-    slurm.call("sbatch", "--test-only", script=supervisor.script("test"))
-    jobs.logs.mkdir(exist_ok=True)
+    supervisor = _Supervisor(jobs, jobs.script(folder))
+    slurm.call("sbatch", "--test-only", script=supervisor.script)
     with ExitStack() as stack:
-        configure(stack, dashboard)
-        silence(stack, "dask_jobqueue")
-        cluster = supervisor.cluster = _Cluster(
-            job_cls=supervisor.job_class(),
-            cores=jobs.cores,
-            processes=1,
-            memory="1GB",  # Required, and unused with our own script.
-            protocol="tls://",
-            security=Security.temporary(),
-            scheduler_options={"host": reachable_host(interface), **scheduler_options(dashboard)},
-            silence_logs="critical",
-        )
-        stack.enter_context(cluster)
-        stack.enter_context(
-            rendezvous.published(folder, cluster.scheduler_address, cluster.security)
-        )
-        client = client_of(cluster, stack, dashboard)
-        cluster.scale(jobs=jobs.count)
+        scheduler, client = start_scheduler(stack, folder, network)
+        jobs.logs.mkdir(exist_ok=True)
+        stack.callback(supervisor.cancel)
+        supervisor.submit()
 
         def watch_both(workers: int) -> None:
-            supervisor.watch(workers)
+            supervisor.watch({each.name.split()[0] for each in list(scheduler.workers.values())})
             watch(workers)
 
         executor = DaskExecutor(client, stack.pop_all(), watch_both)
-        executor.name = "slurm"
+        executor.name, executor.disposable = "slurm", True
         return executor

@@ -10,6 +10,10 @@ import numpy as np
 ATTEMPTS = 5  # A task fails once this many workers have died while running it.
 
 
+class DeadlyTask(RuntimeError):
+    """Worker after worker died in this task. Any other error of an executor is not the task's."""
+
+
 class Executor(ABC):
     """Runs tasks in about the order they were submitted, each on one BLAS thread.
 
@@ -18,6 +22,7 @@ class Executor(ABC):
 
     name: str
     in_process = False  # Whether its workers are threads of this process.
+    collective = False  # Whether `share` and `abort` wait for ever if a worker dies meanwhile.
 
     @property
     @abstractmethod
@@ -42,6 +47,13 @@ class Executor(ABC):
     @abstractmethod
     def close(self) -> None:
         """Abort, and release the workers and the shared arrays."""
+
+    def survey(self, function: Callable[..., Any], /, *args: Any) -> list[Any]:
+        """The results of a quick call in every worker process, or in one for all that are alike.
+
+        No tasks may be running.
+        """
+        return [function(*args)]
 
     def release(self, key: str) -> None:  # noqa: B027
         """No task will fetch `key` again. Its arrays may be freed now, or on closing."""

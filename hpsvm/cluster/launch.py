@@ -5,10 +5,14 @@ MPI is not imported here: initialising it under the wrong launcher aborts the pr
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
+
+import psutil
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm numbers batch and interactive shells from here.
 
@@ -18,26 +22,64 @@ class Launch:
     """This process's place among those that mpiexec or srun started together."""
 
     rank: int = 0
-    size: int = 1
-    wiring: str = ""  # The process-management interface: "pmi", "pmix", "openmpi" or none.
+    size: int = 1  # 0 if only MPI itself can tell.
+    wiring: str = ""  # The process-management interface: "pmi", "pmix", "openmpi", "pals" or none.
     step: str = ""  # Slurm's JOB.STEP, if the ranks are the tasks of one srun.
+
+
+def job_id(env: Mapping[str, str] = os.environ) -> str:
+    """This job alone. One task of an array has the array's number, which stands for all of them."""
+    job = env.get("SLURM_JOB_ID", "")
+    return f"{job}_{env['SLURM_ARRAY_TASK_ID']}" if env.get("SLURM_ARRAY_JOB_ID") == job else job
+
+
+def _is_step_task(env: Mapping[str, str]) -> bool:
+    """Whether srun started this command in each task, since the variables of a step are inherited.
+
+    They also reach what is typed in the shell of `srun --pty`, and batch jobs submitted from there.
+    """
+    # SLURM_NTASKS will not do: one plain process in a batch script has it too.
+    if not 0 <= int(env.get("SLURM_STEP_ID", -1)) < _FIRST_SPECIAL_STEP:
+        return False
+    typed = os.isatty(0)  # Unless the task's own process can be seen.
+    with suppress(psutil.Error, KeyError):
+        task = psutil.Process(int(env["SLURM_TASK_PID"]))
+        typed = task.pid != os.getpid() and task.terminal() is not None
+        title = " ".join(psutil.Process(task.ppid()).cmdline())
+        if re.match(r"slurmstepd: \[\d+\.(batch|interactive|extern)", title):
+            return False
+    return not (typed and "SLURM_PTY_PORT" in env)
+
+
+def _is_inherited(env: Mapping[str, str], wiring: str, step: str) -> bool:
+    """Whether srun made this wiring for another step than `step`."""
+    if wiring == "pmix":
+        made = re.fullmatch(r"slurm\.pmix\.(\d+\.\d+)", env.get("PMIX_NAMESPACE", ""))
+    else:
+        made = re.fullmatch(r"(\d+\.\d+)", env.get("PMI_JOBID", ""))
+    by_hydra = wiring == "pmi" and "MPI_LOCALNRANKS" in env
+    return bool(made and made[1] != step and "SLURM_JOB_ID" in env and not by_hydra)
 
 
 def detect(env: Mapping[str, str] = os.environ) -> Launch:
     """Read the launcher's environment variables."""
-    # SLURM_NTASKS will not do: one plain process in a batch script has it too.
+    own, step = "", ""
+    if _is_step_task(env):
+        own, step = (f"{job}.{env['SLURM_STEP_ID']}" for job in (env["SLURM_JOB_ID"], job_id(env)))
     tasks, task = int(env.get("SLURM_STEP_NUM_TASKS", 1)), int(env.get("SLURM_PROCID", 0))
-    number = int(env.get("SLURM_STEP_ID", -1))
-    in_step = 0 <= number < _FIRST_SPECIAL_STEP and "SLURM_PTY_PORT" not in env
-    step = f"{env['SLURM_JOB_ID']}.{number}" if in_step else ""
     for prefix, wiring in (("OMPI_COMM_WORLD", "openmpi"), ("PMI", "pmi")):
-        if f"{prefix}_SIZE" in env:
+        if f"{prefix}_SIZE" in env and not (wiring == "pmi" and _is_inherited(env, wiring, own)):
             rank, size = int(env.get(f"{prefix}_RANK", 0)), int(env[f"{prefix}_SIZE"])
+            wiring = "pals" if "PALS_RANKID" in env and wiring == "pmi" else wiring
             return Launch(rank, size, wiring, step if (rank, size) == (task, tasks) else "")
-    if not step:
-        return Launch()
-    wiring = "pmix" if "PMIX_RANK" in env else "pmi" if "PMI_CONTROL_PORT" in env else ""
-    return Launch(task, tasks, wiring, step)
+    pmix = "PMIX_RANK" in env and not _is_inherited(env, "pmix", own)
+    if step and (not pmix or env.get("PMIX_NAMESPACE", "slurm.").startswith("slurm.")):
+        wiring = "pmix" if pmix else "pmi" if "PMI_CONTROL_PORT" in env else ""
+        return Launch(task, tasks, wiring, step)
+    for name in ("PALS_RANKID", "ALPS_APP_PE"):
+        if name in env:
+            return Launch(int(env[name]), 0, "pals")
+    return Launch(int(env["PMIX_RANK"]), 0, "pmix") if pmix else Launch()
 
 
 def leave(status: int) -> NoReturn:

@@ -1,11 +1,10 @@
 """MPI ranks through mpi4py.futures. Rank 0 coordinates and the others work.
 
-Workers inside an MPICommExecutor cannot join a collective. So for each command (share, abort,
-close) all ranks leave the executor, act together, and enter a new one.
+Workers inside an MPICommExecutor cannot join a collective. So for each command (share, survey,
+abort, close) all ranks leave the executor, act together, and enter a new one.
 """
 
 import os
-import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -21,11 +20,12 @@ from mpi4py.util import pkl5
 from hpsvm.cluster import idle, resources, shared
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import detect
+from hpsvm.cluster.mpi_sharing import Broadcaster
+from hpsvm.cluster.mpi_watch import Heartbeat, StepWatchdog
 from hpsvm.errors import Notice
 
 _WORLD = MPI.COMM_WORLD
 _ABORT = 1  # A message tag. The executor talks on a communicator of its own.
-_CHUNK = 1 << 30  # Before MPI 4, a count must fit in 32 bits.
 
 
 class _BlockingSends(pkl5.Intercomm):
@@ -56,61 +56,6 @@ def _comm_executor() -> MPICommExecutor:
     return MPICommExecutor(_ParentComm(_WORLD), use_pkl5=False)
 
 
-class StepWatchdog:
-    """Ends the Slurm step if this rank dies, which srun itself does only with -K.
-
-    It is a shell that waits for our end of a pipe to close, so it costs nothing, and unlike a
-    heartbeat it cannot mistake a busy rank for a dead one. SIGTERM lets rank 0 save first.
-    """
-
-    _SCRIPT = (
-        "trap '' INT TERM USR1; read -r _ && exit;"
-        ' scancel --signal=TERM "$0"; sleep 5; scancel --signal=KILL "$0"'
-    )
-
-    def __init__(self, step: str) -> None:
-        self._shell = None
-        if step:
-            self._shell = subprocess.Popen(
-                ["sh", "-c", self._SCRIPT, step],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-
-    def stop(self) -> None:
-        if self._shell:
-            self._shell.communicate(b"\n")
-
-
-class _Broadcaster:
-    """Puts arrays in shared memory, one copy per node. All ranks call it together."""
-
-    def __init__(self) -> None:
-        self.node: Any = _WORLD.Split_type(MPI.COMM_TYPE_SHARED, key=_WORLD.rank)
-        self.leaders = _WORLD.Split(0 if self.node.rank == 0 else MPI.UNDEFINED, _WORLD.rank)
-        self.windows: list[MPI.Win] = []
-
-    def __call__(self, layout: dict[str, Any], source: Any = None) -> dict[str, np.ndarray]:
-        sizes = [
-            -(-int(np.prod(shape)) * kind.itemsize // 64) * 64 for shape, kind in layout.values()
-        ]
-        size = sum(sizes) + 64 if self.node.rank == 0 else 0
-        self.windows.append(MPI.Win.Allocate_shared(size, 1, comm=self.node))
-        memory = np.asarray(self.windows[-1].Shared_query(0)[0]).view(np.uint8)
-        arrays, offset = {}, 0
-        for (name, (shape, kind)), length in zip(layout.items(), sizes, strict=True):
-            arrays[name], offset = np.ndarray(shape, kind, memory, offset), offset + length
-            if source:
-                arrays[name][...] = source[name]
-        if self.node.rank == 0:
-            for start in range(0, offset, _CHUNK):
-                self.leaders.Bcast(memory[start : min(start + _CHUNK, offset)])
-        self.node.Barrier()
-        return arrays
-
-
 def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """Run a task in a thread, so that this rank can abandon it when rank 0 aborts."""
     result: Future[Any] = Future()
@@ -136,15 +81,19 @@ def serve(watchdog: StepWatchdog, report: Notice) -> None:
     """A worker rank's main loop. It returns once rank 0 has closed its executor."""
     try:
         shared.SingleThreaded()
-        broadcast, command = _Broadcaster(), ""
+        broadcast, command = Broadcaster(report), ""
+        heartbeat = Heartbeat(broadcast.leaders, report)
         while command != "close":
             with _comm_executor():
                 pass
-            command, key, layout = _WORLD.bcast(None)
+            command, *details = _WORLD.bcast(None)
             if command == "share":
-                shared.install(key, broadcast(layout))
+                shared.install(details[0], broadcast(details[1]))
+            elif command == "survey":
+                _WORLD.gather(details[0](*details[1]))
             else:
                 _WORLD.recv(source=0, tag=_ABORT)
+        heartbeat.stop()
     except BaseException as error:  # The other ranks would wait for this one for ever.
         report(f"MPI rank {_WORLD.rank} failed: {type(error).__name__}: {error}")
         time.sleep(1)  # The launcher drops output that it has not passed on before the abort.
@@ -157,10 +106,11 @@ def serve(watchdog: StepWatchdog, report: Notice) -> None:
 class MPIExecutor(Executor):
     """Rank 0's side. Every other rank must call `serve`."""
 
-    name = "mpi"
+    name, collective = "mpi", True
 
-    def __init__(self, watchdog: StepWatchdog) -> None:
-        self._watchdog, self._broadcast = watchdog, _Broadcaster()
+    def __init__(self, watchdog: StepWatchdog, notice: Notice) -> None:
+        self._watchdog, self._broadcast = watchdog, Broadcaster(notice)
+        self._heartbeat = Heartbeat(self._broadcast.leaders, notice)
         self._workers = _WORLD.size - 1
         self._stack = ExitStack()
         self._enter()
@@ -172,13 +122,13 @@ class MPIExecutor(Executor):
     def _enter(self) -> None:
         self._pool: Any = self._stack.enter_context(_comm_executor())
 
-    def _command(self, command: str, key: str = "", layout: Any = None) -> None:
+    def _command(self, command: str, *details: Any) -> None:
         aborts = []
-        if command != "share":
+        if command in ("abort", "close"):
             self._pool.shutdown(wait=False, cancel_futures=True)
             aborts = [_WORLD.isend(None, rank, _ABORT) for rank in range(1, _WORLD.size)]
         self._stack.close()
-        _WORLD.bcast((command, key, layout))
+        _WORLD.bcast((command, *details))
         MPI.Request.waitall(aborts)
 
     def submit(self, function: Callable[..., Any], /, *args: Any) -> Future[Any]:
@@ -191,11 +141,18 @@ class MPIExecutor(Executor):
         self._broadcast(layout, arrays)
         self._enter()
 
+    def survey(self, function: Callable[..., Any], /, *args: Any) -> list[Any]:
+        self._command("survey", function, args)
+        results: Any = _WORLD.gather(None)
+        self._enter()
+        return list(results[1:])
+
     def abort(self) -> None:
         self._command("abort")
         self._enter()
 
     def close(self) -> None:
         self._command("close")
+        self._heartbeat.stop()
         MPI.Finalize()
         self._watchdog.stop()

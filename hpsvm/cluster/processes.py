@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 import psutil
 
-from hpsvm.cluster import idle, shared
-from hpsvm.cluster.executor import ATTEMPTS, Executor
+from hpsvm.cluster import idle, resources, shared
+from hpsvm.cluster.executor import ATTEMPTS, DeadlyTask, Executor
 
 Shares = dict[str, dict[str, np.ndarray]]
 
@@ -81,7 +81,7 @@ class _Pool:
                     # The replacement may itself be killed as it starts.
                     with suppress(BrokenProcessPool, psutil.NoSuchProcess):
                         pool = self._spawn()
-            raise RuntimeError(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
+            raise DeadlyTask(f"its worker died {ATTEMPTS} times, perhaps for lack of memory")
         finally:
             self._idle.put(pool)
             self._update_running()
@@ -106,6 +106,7 @@ class ProcessExecutor(Executor):
     name = "local"
 
     def __init__(self, workers: int) -> None:
+        resources.allow_open_files()
         self._workers = workers
         self._shares: Shares = {}
         self._pool: _Pool | None = None

@@ -1,5 +1,6 @@
 """A worker's side of `Executor.share`."""
 
+import socket
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache
@@ -7,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from hpsvm.errors import RunError
 
 T = TypeVar("T")
 
@@ -30,14 +33,17 @@ def remove(key: str) -> None:
 
 def fetch(key: str) -> dict[str, np.ndarray]:
     """The arrays shared under `key`, read-only."""
+    if key not in _arrays:
+        raise RunError(f"the data did not reach a worker on {socket.gethostname()}")
     return _arrays[key]
 
 
 def derive(key: str, name: Hashable, build: Callable[[dict[str, np.ndarray]], T]) -> T:
     """`build(fetch(key))`, computed once per worker process and released with the arrays."""
     with _lock:
+        arrays = fetch(key)
         if name not in _derived[key]:
-            _derived[key][name] = build(fetch(key))
+            _derived[key][name] = build(arrays)
         derived: T = _derived[key][name]
         return derived
 

@@ -1,5 +1,6 @@
 """Talking to Slurm: batch-script headers and its commands."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -7,13 +8,16 @@ from collections.abc import Mapping
 
 from hpsvm.errors import InputError, RunError
 
+# What a job's environment says about that job. A new job would take it for its own.
+_OF_A_JOB = re.compile(r"(SLURM_(?!CONF$|CONF_SERVER$|CLUSTERS$|JWT$)|PMIX?_(?!MCA_))")
+
 
 def header(options: Mapping[str, object]) -> str:
     """#SBATCH lines. True makes a bare flag, and None no line."""
     lines = []
     for name, value in options.items():
-        if not re.fullmatch(r"[a-z][a-z-]*", name):
-            raise InputError(f"{name!r} is not the name of an sbatch option")
+        if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
+            raise InputError(f"{name!r} is not the long name of an sbatch option")
         if not str(value).isprintable():
             raise InputError(f"the Slurm option {name} holds a line break or a control character")
         if value is True:
@@ -36,8 +40,11 @@ def minutes(text: str) -> float:
 
 def call(*command: str, script: str | None = None) -> str:
     """Run a Slurm command and return its output. If it fails, raise with Slurm's message."""
+    env = dict(os.environ)
+    if command[0] == "sbatch" and "SLURM_JOB_ID" in env:
+        env = {name: value for name, value in env.items() if not _OF_A_JOB.match(name)}
     try:
-        done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, input=script, capture_output=True, text=True, env=env)
     except FileNotFoundError:
         raise InputError(f"{command[0]} was not found; is this a Slurm login node?") from None
     if done.returncode:

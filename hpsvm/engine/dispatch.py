@@ -7,9 +7,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from hpsvm.cluster.executor import Executor
+from hpsvm.cluster.executor import DeadlyTask, Executor
 from hpsvm.engine.timeline import Timeline
 from hpsvm.engine.worker import timed
+from hpsvm.errors import RunError
 
 _POLL = 0.1  # Seconds between ticks while nothing finishes.
 
@@ -45,6 +46,14 @@ class Usage:
 
 def describe(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())
+
+
+def _not_the_tasks(error: BaseException) -> BaseException:
+    """A fault of the machinery ends the run. As a failed trial it could change the winner."""
+    if not isinstance(error, Exception):  # Ctrl-C, in a task that ran in this thread.
+        return error
+    cause = str(error) if isinstance(error, RunError) else f"a worker failed: {describe(error)}"
+    return RunError(f"{cause}; once that is mended, the same command carries on")
 
 
 class Dispatcher:
@@ -90,9 +99,12 @@ class Dispatcher:
                 self.executor.check()
                 continue
             if error := future.exception():
-                self.tick()  # A signal or a lost cluster is not the task's fault.
+                self.tick()  # A signal or a lost cluster is the better explanation.
                 self.executor.check()
-            value, seconds, worker = (None, 0.0, None) if error else future.result()
+                if not isinstance(error, DeadlyTask):
+                    raise _not_the_tasks(error) from error
+            value, seconds, worker = (error, 0.0, None) if error else future.result()
+            value, error = (None, value) if isinstance(value, Exception) else (value, None)
             if worker:  # By this clock alone, since those of other nodes may differ.
                 self.timeline.add(worker, self.usage.workers, arrived - seconds, arrived)
             self.usage.tasks += error is None

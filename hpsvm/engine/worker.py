@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hpsvm.cluster import shared
+from hpsvm.errors import RunError
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model, Scaling
 from hpsvm.matrix import Matrix, packed, unpacked
@@ -26,9 +27,18 @@ _MODEL_ARRAYS, _SCALING_ARRAYS = (
 
 
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float, Hashable]:
-    """The result, its seconds, and which worker ran it."""
+    """The result or the task's own error, its seconds, and which worker ran it.
+
+    What is raised says nothing about the task: the worker lacks its data, a file or a module.
+    """
     start, worker = time.perf_counter(), (platform.node(), os.getpid(), threading.get_ident())
-    return function(*args), time.perf_counter() - start, worker
+    try:
+        result = function(*args)
+    except (RunError, OSError, ImportError):
+        raise
+    except Exception as error:
+        result = error
+    return result, time.perf_counter() - start, worker
 
 
 def _problem(key: str, spec: Spec) -> Problem:

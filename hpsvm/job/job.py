@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import ValidationError, model_validator
 
 from hpsvm.cluster import slurm
+from hpsvm.cluster.network import Network
 from hpsvm.engine.spaces import SearchRequest
 from hpsvm.errors import InputError
 from hpsvm.families import FAMILIES, Family
@@ -85,6 +86,10 @@ class WorkerKeys(WorkerFields):
             raise InputError(f"scheduler applies to the dask backend, not to {self.backend}")
         slurm.minutes(self.slurm.time)
         return self
+
+    @property
+    def network(self) -> Network:
+        return Network(self.interface, self.ports, self.dashboard)
 
 
 class Job(SearchKeys, WorkerKeys, TrainingFields, SceneFields, DataFields):

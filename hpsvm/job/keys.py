@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 from hpsvm.job.spellings import (
     as_model,
     as_numbers,
+    as_ports,
     as_seconds,
     as_text,
     as_texts,
@@ -39,7 +40,7 @@ class Keys(BaseModel):
 
 
 class SlurmKeys(Keys):
-    """The worker jobs of the slurm backend."""
+    """The worker jobs of the slurm backend. `hpsvm submit` reads all but `jobs` and `cores`."""
 
     jobs: Count = 1
     cores: Count = 1
@@ -49,6 +50,13 @@ class SlurmKeys(Keys):
     memory: Size | None = None
     options: dict[str, str | int | bool] = {}
     prologue: Texts = []
+
+    def sbatch_options(self, default_time: bool) -> dict[str, object]:
+        time = self.time if default_time or "time" in self.model_fields_set else None
+        named = {"time": time, "partition": self.partition, "account": self.account}
+        named["mem"] = f"{-(-self.memory // 2**20)}M" if self.memory else None
+        others = {name.lstrip("-").replace("_", "-"): value for name, value in self.options.items()}
+        return {**{name: value for name, value in named.items() if value}, **others}
 
 
 class DataFields(Keys):
@@ -230,6 +238,11 @@ class WorkerFields(Keys):
     tls_key: Path | None = key("FILE", "Your TLS key for the Dask cluster in --scheduler.")
     interface: str | None = key(
         "NAME", "The network interface for a Dask cluster that spans nodes, as in ib0."
+    )
+    ports: Annotated[tuple[int, int], BeforeValidator(as_ports)] | None = key(
+        "FIRST-LAST",
+        "The ports that a Dask cluster across nodes may use: one for each task on a node. "
+        "Default: any.",
     )
     dashboard: Annotated[int, Field(ge=1, le=65535)] | None = key(
         "PORT", "Serve Dask's dashboard on this port of the loopback interface."

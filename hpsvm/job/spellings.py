@@ -56,3 +56,12 @@ def as_weights(value: Any) -> Any:
         return {label.strip(): float(weight) for label, weight in pairs}
     except ValueError:
         raise ValueError(f"class_weight is {value!r}; use balanced, or LABEL=WEIGHT,...") from None
+
+
+def as_ports(value: Any) -> tuple[int, int]:
+    """From 40000-40100, 40000:40100, a pair or one number."""
+    text = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    found = re.fullmatch(r"\s*(\d+)\s*(?:(?:[-–:,]|\.\.)\s*(\d+)\s*)?", text)
+    if not found or not 0 < int(found[1]) <= int(found[2] or found[1]) < 65536:
+        raise ValueError(f"ports is {value!r}; give a range up to 65535, as in 40000-40100")
+    return int(found[1]), int(found[2] or found[1])

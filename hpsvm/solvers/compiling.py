@@ -1,36 +1,23 @@
-"""How functions become native code, which is kept for later runs where there is room for it.
+"""How functions become native code, which `stored_code` keeps for later runs.
 
 numba compiles a function anew for each literal argument, so callers write np.int64(0) for 0.
 """
 
-import zlib
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba import cfunc, njit, types
+from numba import njit, types
 from numba.extending import intrinsic
 
-# numba would reuse a function's code after a change in another file that it has inlined.
-_SOURCE_HASH = zlib.crc32(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-)
+from hpsvm.solvers.stored_code import stored
 
 
 def _compiler(**options: Any) -> Callable[..., Any]:
     # Without the GIL, a worker can answer its scheduler during a long fit.
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-    def decorate(function: Any) -> Any:
-        function.__qualname__ += f"_{_SOURCE_HASH:08x}"  # It names the cache's files.
-        try:
-            return njit(cache=True, **options)(function)
-        except RuntimeError:  # Neither the installation nor the user's home is writable.
-            return njit(**options)(function)
-
-    return decorate
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    return lambda function: stored(njit(**options)(function))
 
 
 compiled = _compiler()
@@ -47,15 +34,14 @@ _FORMULA = types.float64(types.float64, types.float64, types.int64, types.float6
 
 @cache
 def _native(formula: Callable[..., Any]) -> Any:
-    try:
-        return cfunc(_FORMULA, cache=True, error_model="numpy")(formula)
-    except RuntimeError:
-        return cfunc(_FORMULA, error_model="numpy")(formula)
+    dispatcher = _compiler(no_cfunc_wrapper=False)(formula)
+    dispatcher.compile(_FORMULA)
+    return types.CompileResultWAP(dispatcher.overloads[_FORMULA.args])
 
 
 def address_of(formula: Callable[..., Any]) -> int:
     """Compile a kernel's formula for `call_formula`. The address holds in this process only."""
-    return int(_native(formula).address)
+    return int(_native(formula).__wrapper_address__())
 
 
 @intrinsic

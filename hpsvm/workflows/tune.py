@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hpsvm.cluster import rendezvous
 from hpsvm.cluster.executor import Executor
 from hpsvm.data.inputs import Inputs, TestSet
 from hpsvm.engine.advice import CONSTANT_LABELS, model_warnings, search_warnings
@@ -101,6 +102,7 @@ class Run:
             self.coordinator.search(self.strategy.start())
             self.search_finished = True
         except _OutOfTime:
+            self._save("running")
             self.dispatcher.executor.abort()
             self.warnings.append("max_time ended the search early; run it again to carry on")
         self._enter("refit")
@@ -130,8 +132,8 @@ class Run:
         self.warnings += search_warnings(self.inputs.problem, self.strategy, trials, best, model)
         self.warnings += model_warnings(self.job.family, model)
         self._enter("test")
-        if self.seconds["refit"] > _SAVE_SECONDS:
-            self._save("running")  # Sending the model to the workers may take a while.
+        if self.seconds["refit"] > _SAVE_SECONDS or self.dispatcher.executor.collective:
+            self._save("running")  # Sending the model to the workers may take a while, or hang.
 
     def _test(self) -> None:
         test, overview, predictor = self.inputs.test, self.inputs.overview, self.results.predictor
@@ -243,6 +245,7 @@ def run_job(job: Job, host: Host, observer: Observer, overwrite: bool) -> Summar
     check_not_inputs([job.out], input_files(dict(job)))
     with ExitStack() as stack:
         claim = stack.enter_context(Claim(job.out))
+        rendezvous.remove_abandoned(job.out)
         notices: list[str] = []  # Held back, so that bad input gets one line and no more.
         start = starting_point(job, overwrite, notices.append)
         job, inputs, results = start.inputs.job, start.inputs, start.results

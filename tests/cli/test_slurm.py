@@ -3,22 +3,28 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import signal
 import socket
 import stat
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import executor_contract as contract
 import psutil
 import pytest
 from distributed import Client, Security
 from helpers import (
     HPSVM,
+    JOBS,
     PINES,
     ROOT,
     TUNE,
+    WITH_TESTS,
     assert_same_results,
     call,
     stand_in_for,
@@ -52,8 +58,8 @@ def own_jobs(name):
 
 
 @contextmanager
-def submitted(*command):
-    job = re.search(r"\d+", call(*command).stdout)[0]
+def submitted(*command, **options):
+    job = re.search(r"\d+", call(*command, **options).stdout)[0]
     try:
         yield job
     finally:
@@ -65,7 +71,7 @@ def task_of(job, rank):
     for process in psutil.process_iter(["cmdline", "environ"]):
         env, words = process.info["environ"] or {}, process.info["cmdline"] or [""]
         mine = (env.get("SLURM_JOB_ID"), env.get("SLURM_PROCID")) == (job, str(rank))
-        if mine and words[0] == sys.executable:
+        if mine and words[0].endswith(("python", "python3")):
             return process
     raise LookupError(rank)
 
@@ -89,6 +95,89 @@ def test_srun_runs_the_job_once(options, backend, workers, notices, pines_result
     assert "Traceback" not in done.stderr
     assert os.listdir() == ["r.h5"]
     assert_same_results("r.h5", pines_results)
+
+
+def test_srun_with_open_mpi_and_pmix(open_mpi, pines_results):
+    srun = "srun", "-N3", "-n3", "--mpi=pmix"
+    variables = open_mpi | WITH_TESTS | {"OMPI_MCA_btl_tcp_if_include": "lo"}
+    summary = json.loads(
+        call(*srun, *TUNE, PINES, "--out=r.h5", "--json", variables=variables).stdout
+    )
+    assert (summary["backend"], summary["workers"]) == ("mpi", 2)
+    assert_same_results("r.h5", pines_results)
+    program = "import executor_contract as c; c.run_on_ranks()"
+    done = call(*srun, sys.executable, "-c", program, variables=variables)
+    assert done.stdout.split() == [check.__name__ for check in contract.CHECKS]
+
+
+def test_check_sees_each_nodes_share_of_memory():
+    words = "srun", "-N2", "-n3", "--mem=600M", "--mpi=pmi2", *HPSVM, "check", "--json"
+    found = json.loads(call(*words, status=1).stdout)
+    assert sorted(each["memory"] // 2**20 for each in found["workers"]) == [300, 600]
+    assert found["launcher"] == "srun, with PMI"
+    assert [each["problem"][:28] for each in found["problems"]] == ["a worker has less than 400 M"]
+
+
+def test_from_an_interactive_allocation():
+    tune, iris = shlex.join(TUNE), shlex.quote(str(JOBS / "iris.toml"))
+    Path("typed").write_text(f"""
+[ "$SLURM_PROCID" = 0 ] || exit 0
+{tune} {iris} --out=alone.h5
+srun --overlap -n2 --mpi=none {tune} {iris} --out=dask.h5
+srun --overlap -n2 --mpi=pmi2 {tune} {iris} --out=mpi.h5
+sbatch --wait -n1 --wrap {shlex.quote(f"{tune} {iris} --out=batch.h5")}
+{shlex.join(HPSVM)} submit {iris} --time=5 --tasks-per-node=2 --sbatch=wait --out=submitted.h5
+""")
+    call(
+        "script", "-qec", "srun --pty --mpi=pmi2 -n2 bash typed", "/dev/null", stdin=subprocess.PIPE
+    )
+    backends = {path.stem: summary_of(path)["backend"] for path in Path().glob("*.h5")}
+    expected = {"alone": "local", "batch": "local", "submitted": "dask"}
+    assert backends == expected | {"dask": "dask", "mpi": "mpi"}
+
+
+@pytest.mark.parametrize("fault", ["requeue", "lost rank"])
+def test_an_arrays_last_task_touches_only_itself(fault, long_job, endless_job):
+    short, endless = (shlex.join(map(str, [*TUNE, *job])) for job in (long_job[0], endless_job))
+    script = f"""case $SLURM_ARRAY_TASK_ID in
+0) srun sleep 100;;
+*) srun --mpi=pmi2 {short if fault == "requeue" else endless} --out=r.h5 --requeue;;
+esac"""
+    with submitted("sbatch", "--array=0-1", "-n2", "--requeue", "--wrap", script) as job:
+        wait_until(lambda: summary_of("r.h5")["tasks" if fault == "requeue" else "workers"])
+        if fault == "requeue":
+            task_of(job, 0).send_signal(signal.SIGUSR1)
+            wait_until(lambda: state(f"{job}_1") == ["PENDING"])
+        else:
+            task_of(job, 1).kill()
+            assert ended(f"{job}_1") == {"FAILED"}
+        time.sleep(1)
+        assert state(f"{job}_0") == ["RUNNING"]
+
+
+def test_the_dask_script_survives_a_lost_worker(long_job):
+    arguments, expected = long_job
+    script = ROOT / "slurm/dask.sbatch"
+    strict = {"SLURM_KILL_BAD_EXIT": "1", "SLURM_WAIT": "1"}  # As some sites have it.
+    with submitted(
+        "sbatch", "-N3", "--ntasks-per-node=1", script, *arguments, "--out=r.h5", variables=strict
+    ) as job:
+        wait_until(lambda: summary_of("r.h5")["tasks"])
+        task_of(job, 2).kill()
+        ended(job)
+    assert_same_results("r.h5", expected)
+
+
+def test_submit_takes_any_sbatch_option_and_a_prologue():
+    table = '[slurm]\ntime = 7\noptions = { comment = "lost", nice = 5 }\nprologue = ["echo one"]'
+    Path("job.toml").write_text(f'train = "{ROOT}/data/iris.csv"\n{table}')
+    options = ["--nodes=2", "--sbatch", "comment=it's $mine", "--sbatch=--cpus-per-task=2"]
+    with submitted(*HPSVM, "submit", "job.toml", *options, "--prologue", "echo two") as job:
+        record = call("scontrol", "show", "job", job).stdout
+        assert ended(job) == {"COMPLETED"}
+    assert all(part in record for part in ("TimeLimit=00:07:00", "Nice=5", "Comment=it's $mine"))
+    assert Path("job-results.h5.log").read_text().startswith("one\ntwo\n")
+    assert "so the 2 tasks form" in Path("job-results.h5.log").read_text()
 
 
 def test_mpi_without_wiring_names_the_cure():
@@ -219,6 +308,32 @@ def test_worker_jobs_that_cannot_start_end_the_run():
     table = '[slurm]\nprologue = ["exit 1"]'
     Path("job.toml").write_text(f'train = "{ROOT}/data/iris.csv"\ninterface = "lo"\n{table}')
     assert "see their logs" in call(*TUNE, "job.toml", "--backend=slurm", status=1).stderr
+
+
+def test_replacements_that_cannot_start_end_the_run(endless_job):
+    Path("job.toml").write_text('[slurm]\nprologue = ["mkdir started || exit 1"]')
+    options = ["--backend=slurm", "--interface=lo", "--out=r.h5"]
+    with started(*TUNE, "job.toml", *endless_job, *options) as process:
+        wait_until(lambda: summary_of("r.h5")["workers"])
+        call("scancel", *own_jobs("hpsvm-worker"))
+        assert "see their logs" in process.communicate(timeout=90)[1]
+    assert len(os.listdir("r.h5.logs")) == 4
+
+
+def test_pending_jobs_in_a_hidden_partition_are_not_taken_for_dead():
+    """Root sees every partition, so squeue runs as a user who does not."""
+    call("scontrol", "create", "PartitionName=hidden", "Nodes=ALL", "Hidden=YES")
+    as_nobody = f'exec setpriv --reuid=65534 {shutil.which("squeue")} "$@"'
+    Path("squeue").write_text(f"#!/bin/sh\n{as_nobody}")
+    Path("squeue").chmod(0o755)
+    table = '[slurm]\npartition = "hidden"\noptions = { begin = "now+12" }'
+    Path("job.toml").write_text(f'train = "{ROOT}/data/iris.csv"\ninterface = "lo"\n{table}')
+    try:
+        call(*TUNE, "job.toml", "--backend=slurm", variables={"PATH": f".:{os.environ['PATH']}"})
+    finally:
+        wait_until(lambda: not call("squeue", "-ah", "-p", "hidden").stdout)
+        call("scontrol", "delete", "PartitionName=hidden")
+    assert len(os.listdir("job-results.h5.logs")) == 1
 
 
 def test_ctrl_c_cancels_the_worker_jobs(endless_job):

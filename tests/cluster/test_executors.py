@@ -1,16 +1,30 @@
+import json
 import os
 import socket
 import sys
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import executor_contract as contract
+import h5py
 import numpy as np
 import psutil
 import pytest
 from distributed import Client, Security
-from helpers import ROOT, blobs, call, listening
+from helpers import (
+    JOBS,
+    PINES,
+    TUNE,
+    WITH_TESTS,
+    assert_same_results,
+    blobs,
+    call,
+    listening,
+    started,
+    summary_of,
+)
 from threadpoolctl import threadpool_limits
 
 from hpsvm import SVC, TuneCV
@@ -18,8 +32,9 @@ from hpsvm.cluster.dask_clusters import start_local
 from hpsvm.cluster.processes import ProcessExecutor
 from hpsvm.cluster.serial import SerialExecutor
 from hpsvm.cluster.threads import ThreadExecutor
+from hpsvm.engine.dispatch import Call, Dispatcher
+from hpsvm.errors import RunError
 
-WITH_TESTS = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
 STARTERS = {"threads": ThreadExecutor, "local": ProcessExecutor, "dask": start_local}
 DASK = pytest.param("dask", marks=pytest.mark.cluster)
 
@@ -87,16 +102,16 @@ def both_sides_use_it(executor):
     assert len(sent) >= 3
 
 c.CHECKS = [both_sides_use_it]
-c.run_on_mpi()
+c.run_on_ranks()
 """
-    done = call("mpiexec", "-n", 2, sys.executable, "-c", program, env=WITH_TESTS)
+    done = call("mpiexec", "-n", 2, sys.executable, "-c", program, variables=WITH_TESTS)
     assert done.stdout.split() == ["both_sides_use_it"]
 
 
 @pytest.mark.cluster
 def test_the_contract_on_mpi():
-    program = "import executor_contract as c; c.run_on_mpi()"
-    done = call("mpiexec", "-n", 3, sys.executable, "-c", program, env=WITH_TESTS)
+    program = "import executor_contract as c; c.run_on_ranks()"
+    done = call("mpiexec", "-n", 3, sys.executable, "-c", program, variables=WITH_TESTS)
     assert done.stdout.split() == [check.__name__ for check in contract.CHECKS]
 
 
@@ -107,9 +122,9 @@ import executor_contract as c, os
 if os.environ["PMI_RANK"] == "2":
     def refuse(*args): raise MemoryError("no room")
     c.shared.install = refuse
-c.run_on_mpi()
+c.run_on_ranks()
 """
-    done = call("mpiexec", "-n", 3, sys.executable, "-c", program, env=WITH_TESTS, status=1)
+    done = call("mpiexec", "-n", 3, sys.executable, "-c", program, variables=WITH_TESTS, status=1)
     assert done.stderr.count("MPI rank 2 failed: MemoryError: no room") == 1
     assert "Traceback" not in done.stderr
 
@@ -126,6 +141,87 @@ def test_a_task_that_kills_every_worker_fails_alone():
         deadly, innocent = executor.submit(os._exit, 9), executor.submit(contract.pid_after, 0.5)
         assert "died 5 times" in str(deadly.exception())
         assert innocent.result() != os.getpid()
+
+
+@pytest.mark.slow
+def test_128_local_workers_start_under_the_usual_limit_on_open_files():
+    program = """
+import resource, executor_contract as c
+from hpsvm.cluster.processes import ProcessExecutor
+resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4096))
+with ProcessExecutor(128) as executor:
+    print(len({f.result() for f in [executor.submit(c.pid_after, 1) for _ in range(128)]}))
+"""
+    assert call(sys.executable, "-c", program, variables=WITH_TESTS).stdout == "128\n"
+
+
+@pytest.mark.slow
+def test_a_low_hard_limit_on_open_files_means_fewer_workers():
+    program = """
+import resource, sys
+from hpsvm.cli.main import main
+from hpsvm.cluster import resources
+resources.cores, resources.memory_limit = lambda: 128, lambda: 10**12
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+main(sys.argv[1:])
+"""
+    done = call(sys.executable, "-c", program, "tune", JOBS / "iris.toml")
+    assert "using 13 workers: the hard limit on open files" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["threads", "local", DASK])
+def test_only_a_tasks_own_error_is_recorded_as_its_failure(name):
+    with STARTERS[name](1) as executor:
+        (done,) = Dispatcher(executor).map([Call(0, contract.divide, (1, 0))])
+        assert isinstance(done.error, ZeroDivisionError)
+        faults = {
+            "the data did not reach a worker": (contract.total, ("never shared",)),
+            "a worker failed: FileNotFoundError": (os.stat, ("missing",)),
+            "a worker failed: ModuleNotFoundError": (import_module, ("missing",)),
+        }
+        for message, (function, args) in faults.items():
+            with pytest.raises(RunError, match=message):
+                list(Dispatcher(executor).map([Call(0, function, args)]))
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("fault", [{"OMPI_MCA_osc": "ucx"}, {"OMPI_MCA_osc": "^sm"}])
+def test_mpi_without_a_shared_window_uses_private_copies(open_mpi, fault, pines_results):
+    words = "mpirun.openmpi", "-n", 3, *TUNE, PINES, "--out=r.h5"
+    assert call(*words, variables=open_mpi | fault).stderr.count("keeps a copy") == 1
+    assert_same_results("r.h5", pines_results)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("own", [[], ["PALS_RANKID=$PMIX_RANK"]])
+def test_a_launcher_that_tells_no_size(open_mpi, own):
+    """An emulation: Open MPI's launcher, less the variables by which it is known."""
+    hide = f'exec env -u OMPI_COMM_WORLD_SIZE -u OMPI_COMM_WORLD_RANK {" ".join(own)} "$@"'
+    words = "mpirun.openmpi", "-n", 3, "sh", "-c", hide, "sh", *TUNE, JOBS / "iris.toml", "--json"
+    summary = json.loads(call(*words, variables=open_mpi).stdout)
+    assert (summary["backend"], summary["workers"]) == ("mpi", 2)
+
+
+@pytest.mark.cluster
+def test_a_rank_that_dies_while_the_model_is_sent_costs_no_work():
+    program = """
+import os, sys, time
+from hpsvm.cli.main import main
+from hpsvm.cluster import shared
+install = shared.install
+def die_at_the_model(key, arrays):
+    if "coef" in arrays:
+        os.kill(os.getpid(), 9)
+    install(key, arrays)
+shared.install = die_at_the_model
+main(sys.argv[1:])
+"""
+    words = "mpiexec", "-n", 2, sys.executable, "-c", program, "tune", PINES, "--out=r.h5"
+    with started(*words, variables={"HPSVM_SAVE_SECONDS": "1000"}) as process:
+        assert process.wait(60)
+    assert summary_of("r.h5")["search_finished"]
+    with h5py.File("r.h5") as file:
+        assert "model" in file
 
 
 @pytest.mark.cluster

@@ -89,7 +89,7 @@ def _reference(cell, outputs_of):
 def _nudged(cell, outputs, held, signs, terms, direction):
     """The outputs as far off as the stopping test allows, where a score can hang on that.
 
-    A one-class SVM's boundary may run through held-out rows. A linear machine may have w = 0, and
+    A one-class SVM's boundary may run through held-out rows. A machine may have w = 0, and
     then ranks rows by what is left of the `terms` that cancel.
     """
     if cell.model == "one_class":
@@ -223,11 +223,12 @@ class Verdict(NamedTuple):
     details: str
 
 
-def _explained(cell, ours, exact, slack):
+def _explained(cell, ours, peer, exact, slack):
     """A score may hang on ties, or on where within its tolerance a solver stops."""
     others = [exact, *(by_slow_solver(cell, shuffle=seed) for seed in range(1, 9))]
     others.append(by_slow_solver(cell, least_bias=1e-15))  # Below that, a bias is rounding.
-    if "tol" in cell.params and (cell.model == "one_class" or cell.params["kernel"] == "linear"):
+    loose = cell.model == "one_class" or cell.params["kernel"] == "linear"
+    if "tol" in cell.params and (loose or abs(peer - exact) > slack):
         others += [by_slow_solver(cell, 1e-3, nudge=direction) for direction in (-1, 1)]
     low, high = np.nanmin(others), np.nanmax(others)
     if low - slack <= ours <= high + slack:
@@ -258,7 +259,7 @@ def judge(cell):
         elif exact != exact:
             word = "no reference"
         else:
-            word, more = _explained(cell, ours, exact, slack)
+            word, more = _explained(cell, ours, peer, exact, slack)
             details += more
     if word in ("wrong", "barred") and cell.params["kernel"] == "sigmoid":
         word = "several optima"

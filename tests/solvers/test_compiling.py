@@ -1,10 +1,102 @@
+"""The store of compiled code, on a copy of the package that stands for an installation."""
+
+import os
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
-from helpers import call
+import pytest
+from helpers import JOBS, ROOT, call, need, started
+
+PROGRAM = """
+from hpsvm.solvers.smo import new_state
+assert new_state(32).shape == (4, 32)
+print("compiled" if new_state.stats.cache_misses else "read")
+"""
+RUN = [sys.executable, "-B", "-c", PROGRAM]
 
 
-def test_the_solver_compiles_where_nothing_can_be_cached(monkeypatch):
-    # This locator has no place for a module's functions, like a read-only installation and home.
-    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "IPythonCacheLocator")
-    check = "assert padded(17) == 32 and padded.stats.cache_path is None"
-    call(sys.executable, "-c", f"from hpsvm.solvers.lanes import padded; {check}")
+@pytest.fixture
+def installed(monkeypatch, tmp_path):
+    shutil.copytree(ROOT / "hpsvm", "hpsvm", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    return tmp_path / "hpsvm"
+
+
+def mounted(mounts, *command):
+    """The command's output, with file systems that only it sees."""
+    allowed = not subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode
+    need(allowed, "mount namespaces need root")
+    return call("unshare", "-m", "sh", "-c", f'{mounts} && exec "$@"', "sh", *command).stdout
+
+
+def times(folder):
+    return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
+
+
+def test_a_warm_start_writes_nothing_and_damaged_code_is_compiled_again(installed):
+    assert call(*RUN).stdout == "compiled\n"
+    before = times(installed)
+    assert call(*RUN).stdout == "read\n"
+    assert times(installed) == before and not Path("home").exists()
+    (file,) = installed.rglob("smo.new_state-*")
+    file.write_bytes(file.read_bytes()[:-100] + bytes(100))
+    assert call(*RUN).stdout == "compiled\n"
+
+
+@pytest.mark.slow
+def test_a_read_only_installation_is_read_and_the_rest_goes_to_the_home(installed):
+    read_only = "mount --bind -o ro hpsvm hpsvm"
+    assert [mounted(read_only, *RUN) for _ in range(2)] == ["compiled\n", "read\n"]
+    shutil.rmtree("home")
+    call(*RUN)
+    assert mounted(read_only, *RUN) == "read\n"
+    assert mounted(read_only, "env", "NUMBA_CACHE_DIR=own", *RUN) == "read\n"
+    assert os.listdir() == ["hpsvm"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", ["size=4k", "ro"])
+def test_the_solver_compiles_where_nothing_can_be_stored(installed, options):
+    os.mkdir("home")
+    mounts = f"mount --bind -o ro hpsvm hpsvm && mount -t tmpfs -o {options} none home"
+    assert mounted(mounts, *RUN) == "compiled\n"
+
+
+@pytest.mark.slow
+def test_of_many_workers_on_another_processor_one_compiles(installed):
+    call(*RUN)
+    other = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    with (
+        started(*RUN, variables=other) as a,
+        started(*RUN, variables=other) as b,
+        started(*RUN, variables=other) as c,
+    ):
+        assert sorted(each.communicate()[0] for each in (a, b, c)) == [
+            "compiled\n",
+            *["read\n"] * 2,
+        ]
+    assert call(*RUN).stdout == "read\n"
+
+
+@pytest.mark.slow
+def test_after_check_compile_no_job_compiles():
+    spy = """
+import sys
+from hpsvm.cli.main import main
+from hpsvm.solvers.stored_code import _Store
+def spy(self, signature, context, load=_Store.load_overload):
+    print(self._name(signature), file=open(sys.argv[1], "a"))
+    return load(self, signature, context)
+_Store.load_overload = spy
+main(sys.argv[2:])
+"""
+    call(sys.executable, "-c", spy, "ahead", "check", "--compile")
+    jobs = [["--probability"], ["--cv=loo"], ["--model=nusvc", "--kernel=poly,exponential"]]
+    for options in jobs:
+        words = "tune", JOBS / "iris.toml", "--budget=5", "--overwrite", *options
+        call(sys.executable, "-c", spy, "used", *words)
+    used, ahead = (set(Path(name).read_text().split()) for name in ("used", "ahead"))
+    assert used and used <= ahead

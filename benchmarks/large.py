@@ -21,6 +21,7 @@ import numpy as np
 from common import folds_of, indian_pines, one_core, outside, timed, verdict
 from scipy.io import loadmat
 from sklearn import svm
+from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import minmax_scale
 from stand_ins import ROME_ROWS, pines_sized, rome_sized
 
@@ -84,6 +85,22 @@ def fit(name, classes, count, target, **params):
     verdict(f"one fit of {name}", figure, f"{target}×", theirs >= target * ours)
 
 
+def against_linear_svc(name):
+    (X, y), grid = rows(name), {"C": [0.01, 0.1, 1, 10]}
+    ours = measured(f"linear {name}")[0]
+    peer = GridSearchCV(svm.LinearSVC(), grid, cv=folds_of(y), refit=False)
+    theirs = timed(lambda: peer.fit(X, y))[1]
+    figure = f"{ours:.2f} s against {theirs:.2f} s, {ours / theirs:.1f} times as long"
+    verdict(f"{name} against LinearSVC, another model", figure, "3 at most", ours <= 3 * theirs)
+
+
+def default_search():
+    X, y = (each[: ROME_ROWS[0]] for each in rows("rome"))
+    search = hpsvm.TuneCV(hpsvm.SVC(cache_size=1000), cv=folds_of(y, 10), refit=False)
+    seconds = timed(lambda: search.fit(X, y))[1]
+    print(f"     auto on rome: {seconds:.0f} s, {search.best_score_:.4f} at {search.best_params_}")
+
+
 def one_row(kernel):
     X, y = (each[:5000] for each in rows("generated"))
     models = [kind(kernel=kernel, C=0.1).fit(X, y) for kind in (hpsvm.SVC, svm.SVC)]
@@ -101,6 +118,11 @@ AGAINST_LIBSVM = {
     "fit ijcnn1": partial(fit, "ijcnn1", (-1, 1), 40_000, 5, C=32, gamma=2),
     "one row rbf": partial(one_row, "rbf"),
     "one row linear": partial(one_row, "linear"),
+    **{
+        f"LinearSVC {name}": partial(against_linear_svc, name)
+        for name in ("a9a", "w8a", "generated")
+    },
+    "auto rome": default_search,
 }
 AGAINST_BASELINE = {
     "grid rome": (partial(search, "rome", ROME_ROWS[0], "rbf", GRID, 10, 1), 3),

@@ -91,9 +91,11 @@ class Machines(BaseEstimator):
         if self.gamma == "auto":
             return 1 / X.shape[1]
         mean = np.average(X.mean(axis=1), weights=weights)
-        squares = (
-            squared_norms(X) / X.shape[1] - mean**2 if issparse(X) else ((X - mean) ** 2).mean(1)
-        )
+        if issparse(X):
+            squares = squared_norms(X) / X.shape[1] - mean**2
+        else:  # In blocks, which stay in the processor's cache.
+            blocks = np.array_split(X, X.size // 50_000 + 1)
+            squares = np.concatenate([((block - mean) ** 2).mean(1) for block in blocks])
         variance = np.average(squares, weights=weights)
         return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 

@@ -6,20 +6,24 @@ curvature comes from the free rows alone. The stages converge to the machine's o
 starts from there and applies its stopping test, so a poor start can cost only time.
 """
 
-from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.linalg import lapack
 
 from hpsvm.matrix import spaced_rows
 from hpsvm.solvers.cache import Rows
-from hpsvm.solvers.compiling import reordered
+from hpsvm.solvers.compiling import compiled, reordered
 from hpsvm.solvers.linear import add_products, weights_of
+from hpsvm.solvers.points import columns_of
+from hpsvm.solvers.shrinking import active_rows, part_of
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, violation_span
+from hpsvm.solvers.sparse import add_moments
 
 _MOST_FEATURES, _ROWS_PER_FEATURE = 600, 10
-_STAGES, _STEPS, _GROWTH = 14, 80, 5.0
+_STAGES, _STEPS, _GROWTH = 22, 80, 3.0
 _ROWS_AT_A_TIME = 4096
+_MARGIN = 0.3  # A stage leaves out the rows that are at a bound by this share of the gap.
 
 
 def _features(kernel: Rows) -> int:
@@ -45,47 +49,64 @@ def _multipliers(
     return total
 
 
+@compiled
 def _free(state: np.ndarray, a: np.ndarray) -> np.ndarray:
-    return np.flatnonzero((state[LOWER] < a) & (a < state[UPPER]) & (a != 0))
+    rows, count = np.empty(len(a), np.int64), 0
+    for t in range(len(a)):
+        rows[count] = t
+        count += (state[LOWER, t] < a[t]) & (a[t] < state[UPPER, t]) & (a[t] != 0)
+    return rows[:count]
+
+
+def _sums(kernel: Rows, a: np.ndarray) -> np.ndarray:
+    """Σ a·[x 1] over the columns."""
+    used = np.flatnonzero(a != 0)
+    return np.append(weights_of(kernel, kernel.columns.rows[used], a[used]), a[used].sum())
 
 
 def _moments(kernel: Rows, rows: np.ndarray) -> np.ndarray:
-    """Σ [x 1]ᵀ[x 1] over some points."""
+    """The lower triangle of Σ [x 1]ᵀ[x 1] over some points."""
     (points, postings), size = kernel.points, _features(kernel)
     moments = np.zeros((size + 1, size + 1))
-    if sparse := len(postings.row_starts) > 0:
-        arrays = postings.row_values, postings.features, postings.row_starts
-        points = csr_array(arrays, shape=(len(postings.row_starts) - 1, size))
-    for start in range(0, len(rows), _ROWS_AT_A_TIME):
-        X = points[rows[start : start + _ROWS_AT_A_TIME]].astype(float)
-        moments[:-1, :-1] += (X.T @ X).toarray() if sparse else X.T @ X
-    moments[-1] = moments[:, -1] = np.r_[weights_of(kernel, rows, np.ones(len(rows))), len(rows)]
+    if len(postings.row_starts):
+        add_moments(postings, rows, moments)
+    else:
+        for start in range(0, len(rows), _ROWS_AT_A_TIME):
+            X = points[rows[start : start + _ROWS_AT_A_TIME]]
+            moments[:-1, :-1] += X.T @ X
+    moments[-1, :-1], moments[-1, -1] = weights_of(kernel, rows, np.ones(len(rows))), len(rows)
     return moments
 
 
 def _stage(
-    kernel: Rows, state: np.ndarray, w: np.ndarray, sigma: float, epsilon: float, tol: float
-) -> bool:
-    """Move w and the residual, which here includes the bias. If they settle, set alpha."""
+    kernel: Rows, state: np.ndarray, excess: np.ndarray, sigma: float, epsilon: float, tol: float
+) -> np.ndarray | None:
+    """The change of [w bias], if it settles; `state` then holds the new multipliers.
+
+    The residual here includes the bias, and `excess` is Σ alpha·[x 1] − [w 0] over all rows.
+    """
     rows, a, change = kernel.columns.rows, np.empty(state.shape[1]), np.zeros((1, state.shape[1]))
     _multipliers(state, sigma, epsilon, change[0], 0.0, a)
-    before, summed = np.zeros_like(a), np.zeros_like(w)
+    before, descent, total = state[ALPHA].copy(), excess.copy(), np.zeros_like(excess)
+    ridge = np.append(np.full(len(excess) - 1, 1 / sigma), 1e-3)
     for _ in range(_STEPS):
-        moved = np.flatnonzero(a != before)
-        summed += weights_of(kernel, rows[moved], a[moved] - before[moved])
+        descent += _sums(kernel, a - before)
         before[:] = a
-        curvature = sigma * _moments(kernel, rows[_free(state, a)])
-        curvature[np.diag_indices(len(w) + 1)] += np.r_[np.ones(len(w)), 1e-3 * sigma]
-        descent = np.r_[summed - w, a.sum()]
-        direction = np.linalg.solve(curvature, descent)
+        curvature = _moments(kernel, rows[_free(state, a)])
+        curvature.reshape(-1)[:: len(ridge) + 1] += ridge
+        _, direction, failed = lapack.dposv(curvature.T, descent / sigma, overwrite_a=True)
+        if failed:
+            return None
         dw, change[:] = direction[:-1], 0
         add_products(kernel, dw, direction[-1], change, 0)
 
         # The slope along the direction rises steadily. Its zero is bracketed, and then narrowed.
         first = -descent @ direction
+        constant = first + before @ change[0]
         step, (low, below), (high, above) = 1.0, (0.0, first), (np.inf, np.inf)
         for _ in range(60):
-            slope = (w + step * dw) @ dw - _multipliers(state, sigma, epsilon, change[0], step, a)
+            moved = _multipliers(state, sigma, epsilon, change[0], step, a)
+            slope = constant + step * (dw @ dw) - moved
             if abs(slope) <= -0.05 * first or not first < 0:
                 break
             low, below, high, above = (
@@ -93,12 +114,38 @@ def _stage(
             )
             share = min(max(below / (below - above), 0.1), 0.9)
             step = 4 * step if high == np.inf else low + share * (high - low)
-        w += step * dw
+        total += step * direction
+        descent[:-1] -= step * dw
         state[RESIDUAL] -= step * change[0]
         if abs(change).max() < tol:
             state[ALPHA] = a
-            return True
-    return False
+            return total
+    return None
+
+
+def _advance(
+    kernel: Rows,
+    state: np.ndarray,
+    active: np.ndarray,
+    w: np.ndarray,
+    sigma: float,
+    epsilon: float,
+    tol: float,
+) -> bool:
+    """One stage, on the `active` rows. Returns whether it has settled."""
+    rows: Any = np.flatnonzero(active)
+    if 2 * len(rows) > state.shape[1]:
+        rows, some, part = slice(None), kernel, state.copy()
+    else:
+        some = kernel._replace(columns=columns_of(kernel.points, kernel.columns.rows[rows]))
+        part = part_of(state, rows, len(some.columns.rows))
+    excess = _sums(kernel, state[ALPHA]) - np.append(w, 0)
+    if (change := _stage(some, part, excess, sigma, epsilon, tol)) is None:
+        return False
+    w += change[:-1]
+    state[ALPHA, rows] = part[ALPHA, : len(state[ALPHA, rows])]
+    add_products(kernel, -change[:-1], -change[-1], state, RESIDUAL)
+    return True
 
 
 def primal_start(kernel: Rows, state: np.ndarray, epsilon: float, tol: float) -> np.ndarray | None:
@@ -111,11 +158,17 @@ def primal_start(kernel: Rows, state: np.ndarray, epsilon: float, tol: float) ->
     rows = kernel.columns.rows
     sample = rows[spaced_rows(len(rows), 64)]
     size = _moments(kernel, sample).trace() / len(sample)  # A row's typical squared norm.
-    w, sigma = weights_of(kernel, rows, state[ALPHA]), min(4 * largest / (top - bottom), 10 / size)
-    with suppress(np.linalg.LinAlgError), np.errstate(all="ignore"):
+    w, sigma = _sums(kernel, state[ALPHA])[:-1], min(4 * largest / (top - bottom), 10 / size)
+    with np.errstate(all="ignore"):
+        gap = top - bottom
         for _ in range(_STAGES):
-            settled = _stage(kernel, own, w, sigma, epsilon, 1e-3 * min(largest / sigma, 1))
-            if not settled or np.subtract(*violation_span(own, epsilon)) < tol / 2:
+            # Early stages need not be precise. In the last, an error grows by σ in the multipliers.
+            close = 0.05 * gap if gap > 20 * tol else 1e-3 * min(largest / sigma, 1)
+            active = active_rows(own, epsilon, _MARGIN * gap)
+            if not _advance(kernel, own, active, w, sigma, epsilon, close):
+                break
+            before, gap = gap, np.subtract(*violation_span(own, epsilon))
+            if gap < tol / 2 and before <= 20 * tol:
                 break
             sigma *= _GROWTH
 

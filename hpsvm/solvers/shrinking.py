@@ -68,7 +68,7 @@ class RingMemory:
 
 
 @compiled
-def _active(state: np.ndarray, epsilon: float, margin: float) -> np.ndarray:
+def active_rows(state: np.ndarray, epsilon: float, margin: float) -> np.ndarray:
     """Whether each row is free, violates optimality, or comes within `margin` of that."""
     level, active = bias(state, epsilon)[0], np.empty(state.shape[1], np.bool_)
     top, bottom = violation_span(state, epsilon)
@@ -79,7 +79,7 @@ def _active(state: np.ndarray, epsilon: float, margin: float) -> np.ndarray:
     return active
 
 
-def _part(state: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
+def part_of(state: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
     part: np.ndarray = new_state(width)
     part[:, : len(rows)] = state[:, rows]
     return part
@@ -157,7 +157,7 @@ class Decomposition:
             if (gap := top - bottom) < tol or steps >= budget:
                 return steps, bool(gap < tol)
             if patience <= 0 and state.shape[1] > 2 * self.workspace.capacity:
-                active, patience = _active(state, self.epsilon, self._margin(gap)), _ROUNDS
+                active, patience = active_rows(state, self.epsilon, self._margin(gap)), _ROUNDS
                 if active.sum() < _SHRINK_TO * len(active):
                     goal = max(tol, gap / _PROGRESS)
                     steps += self._shrunken(kernel, state, active, goal, budget - steps)
@@ -191,7 +191,7 @@ class Decomposition:
             )
         columns = columns_of(points, kernel.columns.rows[rows])
         narrow = uncached(form, points, columns, self.memory.passing(not self.keeps_whole_rows))
-        part = _part(state, rows, len(columns.rows))
+        part = part_of(state, rows, len(columns.rows))
         steps = self._optimise(narrow, part, tol, budget)[0]
 
         factors = state[ALPHA, rows] - part[ALPHA, : len(rows)]
@@ -202,7 +202,7 @@ class Decomposition:
             rest = uncached(
                 form, points, columns_of(points, kernel.columns.rows[others]), kernel.ring
             )
-            theirs = _part(state, others, len(rest.columns.rows))
+            theirs = part_of(state, others, len(rest.columns.rows))
             self._add_uncached(rest, kernel.columns.rows[changed], factors, theirs)
             state[RESIDUAL, others] = theirs[RESIDUAL, : len(others)]
         state[:, rows] = part[:, : len(rows)]

@@ -41,6 +41,17 @@ def dot_row(postings: Postings, row: int, dense: np.ndarray) -> float:
 
 
 @compiled
+def add_moments(postings: Postings, rows: np.ndarray, moments: np.ndarray) -> None:
+    """Add xᵀx of some rows to a lower triangle. Each row's features ascend."""
+    starts, features, values = postings.row_starts, postings.features, postings.row_values
+    for row in rows:
+        first, end = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        for a in range(first, end):
+            for b in range(first, a + np.uint64(1)):
+                moments[features[a], features[b]] += values[a] * values[b]
+
+
+@compiled
 def fill_products(postings: Postings, row: int, others: np.ndarray, found: np.ndarray) -> None:
     """The products of one row with some others, each summed in the order of the features.
 

@@ -21,7 +21,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/installed-benchmarks
-	for name in grid peers shortcuts searches scaling cluster kills rome pines flagships scenes replay \
+	for name in grid peers shortcuts searches scaling cluster faults rome pines flagships scenes replay \
 		files fixed_size large; do \
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done

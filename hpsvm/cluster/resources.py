@@ -16,6 +16,7 @@ from hpsvm.errors import InputError, RunError
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _MOST_OPEN_FILES = 65_536
+_FILES_PER_WORKER, _OTHER_FILES = 12, 100  # A coordinator keeps so many open.
 
 
 def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:
@@ -87,6 +88,11 @@ def tasks_on_node() -> int | None:
 def memory_share(most: int) -> int:
     """This process's share of its node, which has at `most` so many workers' processes."""
     return memory_limit() // min(tasks_on_node() or most, most)
+
+
+def workers_within(open_files: int) -> int:
+    """How many workers one coordinator can serve under this limit."""
+    return max((open_files - _OTHER_FILES) // _FILES_PER_WORKER, 1)
 
 
 def allow_open_files() -> int:

@@ -18,8 +18,6 @@ from hpsvm.errors import Notice
 from hpsvm.job.job import WorkerKeys
 from hpsvm.needs import MemoryNeed, size_text
 
-_FILES_PER_WORKER, _OTHER_FILES = 12, 100  # A local worker needs so many open files here.
-
 
 def _local_workers(job: WorkerKeys, need: MemoryNeed, notice: Notice) -> int:
     """As many as were asked for, within the cores and the memory that this process has."""
@@ -31,7 +29,7 @@ def _local_workers(job: WorkerKeys, need: MemoryNeed, notice: Notice) -> int:
     if count * need.size > memory:
         count = memory // need.size
         notice(f"using {count} workers: each needs {size_text(need.size)} of {size_text(memory)}")
-    if count > (most := max((resources.allow_open_files() - _OTHER_FILES) // _FILES_PER_WORKER, 1)):
+    if count > (most := resources.workers_within(resources.allow_open_files())):
         count = most
         notice(f"using {count} workers: the hard limit on open files (ulimit -Hn) allows no more")
     return count

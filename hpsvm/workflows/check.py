@@ -115,7 +115,8 @@ def findings_of(workers: list[Worker], backend: str, folder: Path) -> Iterator[F
     if backend == "mpi" and (nodes := _names(small)):
         cure = "enlarge it (in Docker, --shm-size), or allow for a copy of the data per rank"
         yield Finding(f"/dev/shm is small on {nodes}", cure)
-    if nodes := _names(w for w in workers if w.open_files < 100 + 12 * max(w.cores, len(workers))):
+    served = {"local": workers[0].cores, "dask": len(workers) // 2}.get(backend, 0)
+    if nodes := _names(w for w in workers if resources.workers_within(w.open_files) < served):
         yield Finding(f"too few open files are allowed on {nodes}", "have ulimit -Hn raised")
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -33,6 +34,15 @@ def test_one_file_imports_private_names():
 def test_scikit_learn_checks_parameters_for_us(params):
     with pytest.raises(ValueError, match=f"The '{next(iter(params))}' parameter of SVC must be"):
         hpsvm.SVC(**params).fit(*blobs())
+
+
+def test_one_file_reaches_into_numba():
+    """tests/solvers/test_compiling.py shows that its names still do what we expect."""
+    private = re.compile(r"\._(cache|rebuild|reduce)\b")
+    found = [
+        path.name for path in (ROOT / "hpsvm").rglob("*.py") if private.search(path.read_text())
+    ]
+    assert found == ["stored_code.py"]
 
 
 def test_scikit_learns_mixins_call_our_hooks():

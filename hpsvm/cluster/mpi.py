@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -56,13 +57,18 @@ def _comm_executor() -> MPICommExecutor:
     return MPICommExecutor(_ParentComm(_WORLD), use_pkl5=False)
 
 
+@cache
+def _own_cores() -> int:
+    """Only srun tells which cores are this rank's own."""
+    return resources.cores() if detect().step else 1
+
+
 def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """Run a task in a thread, so that this rank can abandon it when rank 0 aborts."""
     result: Future[Any] = Future()
 
     def run() -> None:
-        # Only srun tells which cores are this rank's own.
-        idle.lend(resources.cores() if detect().step else 1, lambda: 1)
+        idle.lend(_own_cores(), lambda: 1)
         try:
             result.set_result(function(*args))
         except BaseException as error:

@@ -41,7 +41,8 @@ from hpsvm.solvers.workspace import Workspace
 _ROUNDS = 6  # Between attempts to shrink.
 _SHRINK_TO = 0.7  # The largest share of the rows that is worth a problem of its own.
 _MARGIN, _WIDEST_MARGIN = 0.25, 0.3  # Rows this close to violating stay: of the gap, and at most.
-_PROGRESS = 100  # A shrunken problem's gap falls by this factor before the other rows are checked.
+_PROGRESS = 20  # A shrunken problem's gap falls by this factor before the other rows are checked.
+_LATE_GAPS = 0.03, 3.0  # In units of the targets' spread.
 _LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
 
 
@@ -157,9 +158,9 @@ class Decomposition:
             if (gap := top - bottom) < tol or steps >= budget:
                 return steps, bool(gap < tol)
             if patience <= 0 and state.shape[1] > 2 * self.workspace.capacity:
-                active, patience = active_rows(state, self.epsilon, self._margin(gap)), _ROUNDS
+                margin, goal = self._shrinking(kernel, gap, tol)
+                active, patience = active_rows(state, self.epsilon, margin), _ROUNDS
                 if active.sum() < _SHRINK_TO * len(active):
-                    goal = max(tol, gap / _PROGRESS)
                     steps += self._shrunken(kernel, state, active, goal, budget - steps)
                     work, patience = None, 0
                     continue
@@ -176,8 +177,15 @@ class Decomposition:
             seen[changed] = True
             steps, patience = steps + taken, patience - 1
 
-    def _margin(self, gap: float) -> float:
-        return min(_MARGIN * gap, _WIDEST_MARGIN * self.scale)
+    def _shrinking(self, kernel: Rows, gap: float, tol: float) -> tuple[float, float]:
+        """The margin within which rows stay, and the gap at which the others are checked again.
+
+        A check of all rows is dear. Late in a solve, a wide margin makes one more of them enough.
+        """
+        margin, widest = _MARGIN * gap, _WIDEST_MARGIN * self.scale
+        if kernel is self.whole and gap < _LATE_GAPS[1] * self.scale:
+            return (widest if gap > _LATE_GAPS[0] * self.scale else margin), tol
+        return min(margin, widest), max(tol, gap / _PROGRESS)
 
     def _shrunken(
         self, kernel: Rows, state: np.ndarray, active: np.ndarray, tol: float, budget: int

@@ -86,10 +86,11 @@ def survey(keys: WorkerKeys, executor: Executor | None) -> tuple[list[Worker], l
         workers = ask(describe_self, Path(token.name), count)
     if (free := _free(folder)) is not None and free < _LEAST_DISK:
         findings.append(Finding(f"{folder} has only {size_text(free)} free", "make room there"))
-    try:
-        keys.network.free_port(keys.network.host())
-    except InputError as error:
-        findings.append(Finding(*str(error).split("; ", 1)))
+    if not executor and (keys.interface or keys.ports or shutil.which("sbatch")):
+        try:  # A scheduler for worker jobs would start here.
+            keys.network.free_port(keys.network.host())
+        except InputError as error:
+            findings.append(Finding(*str(error).split("; ", 1)))
     return workers, findings
 
 

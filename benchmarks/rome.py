@@ -1,4 +1,7 @@
-"""One large fit against its peers, a bounded memory, and reading: on the Rome-sized Landsat set."""
+"""The Rome job, reading, and one fit against its peers: on the Rome-sized Landsat set.
+
+python benchmarks/rome.py [job] [reading] [fit]
+"""
 
 import subprocess
 import sys
@@ -60,11 +63,13 @@ def binary_fit(X, y):
 
 def whole_set(train, test, out):
     options = "--train", train, "--test", test, "--out", out, "--workers=2", "--memory=2GB"
-    one_trial = "--param=C=10", f"--param=gamma={GAMMA}", "--cv=holdout:0.1"
-    summary, run = tune(*options, *one_trial, job="rome-all", watch_memory=True)
-    phases = ", ".join(f"{key} {summary['seconds'][key]:.0f} s" for key in ("refit", "test"))
+    summary, run = tune(*options, job="rome-all", watch_memory=True)
+    phases = ", ".join(
+        f"{key} {summary['seconds'][key]:.0f} s" for key in ("search", "refit", "test", "total")
+    )
     figure = f"{run.largest / 1e9:.2f} GB; {phases}, {summary['best']['support_vectors']:,} vectors"
     verdict("78,000 rows on two workers, largest process", figure, "2 GB", run.largest <= 2e9)
+    print(f"     {summary['best']}; test accuracy {summary['test']['accuracy']:.4f}", flush=True)
     run = command("predict", out, test, "--out", f"{out}.txt", "--memory=2GB", watch_memory=True)
     figure = f"{run.largest / 1e9:.2f} GB, {run.seconds:.0f} s"
     verdict("predicting 700,000 rows from their file", figure, "2 GB", run.largest <= 2e9)
@@ -88,9 +93,13 @@ if __name__ == "__main__":
         sys.exit("set HPSVM_EXTRA_DATA to a folder that holds landsat-nc")
     one_core(pinned=False)
     X, y = rome_sized()
-    binary_fit(X, y)
+    parts = sys.argv[1:] or ["job", "reading", "fit"]
+    if "fit" in parts:
+        binary_fit(X, y)
     with tempfile.TemporaryDirectory() as folder:
         train, test = write_split(folder, X, y, *ROME_ROWS)
         write_libsvm(small := Path(folder, "small.el"), X[:100], y[:100])
-        reading(small, test)
-        whole_set(train, test, Path(folder, "r.h5"))
+        if "reading" in parts:
+            reading(small, test)
+        if "job" in parts:
+            whole_set(train, test, Path(folder, "r.h5"))

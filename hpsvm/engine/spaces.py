@@ -36,6 +36,7 @@ class SearchRequest:
     chains: int
     starts: int | None
     seed: int
+    max_time: float | None = None
 
 
 def _measure(problem: Problem, inputs: Matrix) -> Scales:
@@ -128,6 +129,7 @@ def plan_search(
         held_out=held_out,
         constant_cost=constant,
         costly=costly and keys.budget is None,  # A budget could end before the best is confirmed.
+        timed=bool(keys.max_time),
         regression_rows=len(problem.y) * (metric.reads == "errors"),
     )
     return Strategy(

@@ -1,6 +1,7 @@
 """A job: the keys of `job.keys`, checked against each other and against the tables."""
 
 import difflib
+from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
@@ -129,6 +130,9 @@ class Job(SearchKeys, WorkerKeys, TrainingFields, SceneFields, DataFields):
         if given := [key for key in family.refused_keys if getattr(self, key)]:
             raise InputError(f"{given[0]} does not apply to a {self.model}")
         return self
+
+    def request(self) -> SearchRequest:
+        return replace(super().request(), max_time=self.max_time)
 
     @property
     def validation(self) -> Validation:

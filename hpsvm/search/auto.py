@@ -201,7 +201,7 @@ def _survey(
             survey.lines.setdefault(cell[0], {})[cell[1]] = outcome
             if len(outcome.costs) == all_folds:
                 probe.record(point, survey.coordinates(cell), outcome.rank)
-        if opening and options.folds < all_folds:  # A time limit should find a complete trial.
+        if opening and options.timed and options.folds < all_folds:  # It will need a winner.
             yield from probe([survey.coordinates(survey.line_bests()[0][1])])
         wanted, opening = dict(survey.next_round()), False
     return survey
@@ -211,9 +211,7 @@ def auto(probe: Probe, options: Options, rng: np.random.Generator) -> Search:
     if not options.costly:
         yield from _survey(probe, options, options.folds)
         return
-    # The whole survey runs on one fold, and only the best points of two lines get the others.
+    # The whole survey runs on one fold, and only its best point gets the others.
     one_fold = replace(options, folds=1, held_out=options.held_out // options.folds)
     survey = yield from _survey(probe, one_fold, options.folds)
-    bests = survey.line_bests()
-    limit = bests[0][0][0] + survey.close * survey.noise(survey.leader()[1])
-    yield from probe(survey.coordinates(cell) for rank, cell in bests[:2] if rank[0] <= limit)
+    yield from probe([survey.coordinates(survey.line_bests()[0][1])])

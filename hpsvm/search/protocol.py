@@ -5,7 +5,7 @@ no I/O, and depends only on its seed and on what it is told, so running it again
 """
 
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
@@ -54,6 +54,7 @@ class Options:
     held_out: int = 0  # Rows held out over all folds, if the cost is a share of them; else 0.
     constant_cost: float = np.inf  # Of a model that ignores its inputs.
     costly: bool = False  # Whether folds are so long and precise that one is enough to scout.
+    timed: bool = field(default=False, compare=False)  # Whether a time limit may stop it.
     regression_rows: int = 0  # The training rows, if the cost is a regression's error; else 0.
 
 

@@ -115,7 +115,7 @@ class CachedKernel(NamedTuple):
 
     def _start_linear(self, state: np.ndarray) -> None:
         if self.kernel.form.kind == IDENTITY and primal.suits(self.kernel):
-            alpha = primal.primal_start(self.kernel, state, self.path.epsilon, self.path.tol)
+            alpha = primal.primal_start(self.kernel, state, self.path)
             if alpha is not None:
                 rows = np.flatnonzero(alpha != state[ALPHA])
                 self.assign(state, rows, alpha[rows])

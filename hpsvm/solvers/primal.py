@@ -15,6 +15,7 @@ from hpsvm.matrix import spaced_rows
 from hpsvm.solvers.cache import Rows
 from hpsvm.solvers.compiling import compiled, reordered
 from hpsvm.solvers.linear import add_products, weights_of
+from hpsvm.solvers.path import Path
 from hpsvm.solvers.points import columns_of
 from hpsvm.solvers.shrinking import active_rows, part_of
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, violation_span
@@ -148,8 +149,9 @@ def _advance(
     return True
 
 
-def primal_start(kernel: Rows, state: np.ndarray, epsilon: float, tol: float) -> np.ndarray | None:
+def primal_start(kernel: Rows, state: np.ndarray, path: Path) -> np.ndarray | None:
     """Feasible multipliers near the optimum, whose sum is zero, or None if none were found."""
+    epsilon, tol = path.epsilon, path.tol
     top, bottom = violation_span(state, epsilon)
     if not tol < top - bottom < np.inf:
         return None
@@ -164,7 +166,7 @@ def primal_start(kernel: Rows, state: np.ndarray, epsilon: float, tol: float) ->
         for _ in range(_STAGES):
             # Early stages need not be precise. In the last, an error grows by σ in the multipliers.
             close = 0.05 * gap if gap > 20 * tol else 1e-3 * min(largest / sigma, 1)
-            active = active_rows(own, epsilon, _MARGIN * gap)
+            active = active_rows(own, epsilon, _MARGIN * min(gap, path.spread))
             if not _advance(kernel, own, active, w, sigma, epsilon, close):
                 break
             before, gap = gap, np.subtract(*violation_span(own, epsilon))

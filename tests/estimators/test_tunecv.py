@@ -223,7 +223,7 @@ def test_on_many_rows_auto_scouts_on_one_fold_and_scores_its_winner_on_all(monke
     X, y = pines(800)
     auto = TuneCV(SVC()).fit(X, y)
     complete = auto.cv_results_["status"] == "ok"
-    assert 1 <= complete.sum() <= 3 < len(complete)
+    assert 1 == complete.sum() < len(complete)
     assert np.isnan(auto.cv_results_["split1_test_score"][~complete]).all()
     alone = TuneCV(SVC(), {name: [value] for name, value in auto.best_params_.items()}).fit(X, y)
     assert auto.best_score_ == pytest.approx(alone.best_score_, abs=0.002)

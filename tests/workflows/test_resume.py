@@ -151,6 +151,15 @@ def test_a_full_disk_leaves_the_last_good_file(monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_costly_auto_completes_an_early_trial_only_under_a_time_limit(monkeypatch):
+    monkeypatch.setattr("hpsvm.engine.spaces._COSTLY_ROWS", 0)
+    for out, keys in (("free.h5", {}), ("timed.h5", {"max_time": "1h"})):
+        run_in_process(PINES, search="auto", out=out, **keys)
+    free, timed = (trials_of(out) for out in ("free.h5", "timed.h5"))
+    assert (free["status"] == b"ok").sum() == 1
+    assert 0 in timed["round"][timed["status"] == b"ok"]
+
+
 def test_max_time_refits_the_best_so_far_and_the_search_can_go_on():
     keys = {"search": "csa", "budget": 100_000, "chains": 4}
     first = run_in_process(PINES, max_time="2s", **keys)

@@ -93,8 +93,6 @@ def warm_start(
 def record(state: np.ndarray, y: np.ndarray, path: Path, found: Solutions, c: int) -> None:
     """Keep `state` as the solution for the c-th C."""
     found.bias[c], found.free[c] = bias(state, path.epsilon)
-    if abs(found.bias[c]) < 4e-15 and not path.two_sided:
-        found.bias[c] = 0.0  # Mere rounding, which would decide for rows far from all vectors.
     alpha, residual, support, norm, energy = found.alpha[c], found.residual[c], 0, 0.0, 0.0
     first, total, squares = 0.0, 0.0, 0.0
     for t in range(len(alpha)):  # Rows that take no part may have any residual.

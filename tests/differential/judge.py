@@ -90,13 +90,14 @@ def _nudged(cell, outputs, held, signs, terms, direction):
     """The outputs as far off as the stopping test allows, where a score can hang on that.
 
     A one-class SVM's boundary may run through held-out rows. A machine may have w = 0, and
-    then ranks rows by what is left of the `terms` that cancel.
+    then ranks rows by what is left of the `terms` that cancel. A row without any terms has only
+    the bias, whose sign is open if it is that small.
     """
     if cell.model == "one_class":
         return outputs + direction * cell.params["tol"]
     if cell.metric == "roc_auc" and np.ptp(outputs) < 1e-4 * terms.mean():
         return outputs + direction * signs[held] * cell.params["tol"]
-    return outputs
+    return outputs + direction * cell.params["tol"] * (terms == 0) * (cell.metric != "roc_auc")
 
 
 def by_ridge(cell):
@@ -227,7 +228,7 @@ def _explained(cell, ours, peer, exact, slack):
     """A score may hang on ties, or on where within its tolerance a solver stops."""
     others = [exact, *(by_slow_solver(cell, shuffle=seed) for seed in range(1, 9))]
     others.append(by_slow_solver(cell, least_bias=1e-15))  # Below that, a bias is rounding.
-    loose = cell.model == "one_class" or cell.params["kernel"] == "linear"
+    loose = cell.metric != "roc_auc" or cell.params["kernel"] == "linear"
     if "tol" in cell.params and (loose or abs(peer - exact) > slack):
         others += [by_slow_solver(cell, 1e-3, nudge=direction) for direction in (-1, 1)]
     low, high = np.nanmin(others), np.nanmax(others)

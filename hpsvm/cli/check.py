@@ -68,6 +68,8 @@ def _check(
 
 
 def _print(facts: dict[str, str], workers: list[Any], findings: list[Any], folder: Path) -> None:
+    from hpsvm.workflows.check import some_of
+
     lines = [("Launcher", facts["launcher"]), ("MPI", facts["mpi"])]
     formed = {"mpi": "one MPI world", "dask": "a Dask cluster"}.get(facts["backend"])
     answer = f"{formed}, and all {counted(len(workers), 'worker')} answer"
@@ -81,10 +83,7 @@ def _print(facts: dict[str, str], workers: list[Any], findings: list[Any], folde
         has = f"{counted(one.cores, 'core')} ({one.processor}) and {size_text(one.memory)}"
         alike[f"{each}{has}; {one.open_files:,} open files"].append(name)
     for text, names in alike.items():
-        more = f" and {len(names) - 3} more" * (len(names) > 3)
-        lines.append(
-            ("Nodes" if len(names) > 1 else "Node", f"{', '.join(names[:3])}{more}: {text}")
-        )
+        lines.append(("Nodes" if len(names) > 1 else "Node", f"{some_of(names, 3)}: {text}"))
     for cache, count in {each.cache: each.compiled for each in workers}.items():
         stored = counted(count, "compiled function") if count else "empty, so try --compile"
         lines.append(("Cache", f"{cache or 'read-only'}: {stored}"))

@@ -73,7 +73,7 @@ def submit(
     named = {"time": time, "nodes": nodes, "ntasks-per-node": tasks_per_node, "mem": mem}
     named |= {"partition": partition, "account": account}
     given = job.slurm.sbatch_options(default_time=False)
-    given |= {name: value if equals else True for name, equals, value in map(_parts, sbatch or ())}
+    given |= dict(map(_name_and_value, sbatch or ()))
     given |= {name: value for name, value in named.items() if value is not None}
     out = job.out.absolute()
     whole_nodes = not given.keys() & {"ntasks", "ntasks-per-node", "ntasks-per-socket"}
@@ -105,10 +105,10 @@ def submit(
     report(f"progress: hpsvm show {shlex.quote(str(job.out))}")
 
 
-def _parts(option: str) -> tuple[str, str, str]:
-    """As in qos=low, --qos=low or "qos low"."""
+def _name_and_value(option: str) -> tuple[str, str | bool]:
+    """As in qos=low, --qos=low or "qos low". A bare name is a flag."""
     name, *value = re.split(r"[= ]", option.strip().lstrip("-"), maxsplit=1)
-    return name, "=" * bool(value), "".join(value).strip()
+    return name, value[0].strip() if value else True
 
 
 def _defaults(

@@ -141,8 +141,9 @@ class DaskExecutor(Executor):
     def close(self) -> None:
         with self._owned or ExitStack():
             self.abort()
-            for key in self._keys[::-1] * (not self.disposable):
-                self.release(key)
+            if not self.disposable:
+                for key in self._keys[::-1]:
+                    self.release(key)
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:

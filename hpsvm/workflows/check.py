@@ -94,9 +94,12 @@ def survey(keys: WorkerKeys, executor: Executor | None) -> tuple[list[Worker], l
     return workers, findings
 
 
+def some_of(names: list[str], most: int) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
 def _names(workers: Iterator[Worker]) -> str:
-    nodes = list(dict.fromkeys(each.node for each in workers))
-    return ", ".join(nodes[:5]) + f" and {len(nodes) - 5} more" * (len(nodes) > 5)
+    return some_of(list(dict.fromkeys(each.node for each in workers)), 5)
 
 
 def findings_of(workers: list[Worker], backend: str, folder: Path) -> Iterator[Finding]:

@@ -53,6 +53,7 @@ class Summary(Outline, Findings):
     test: Figures | None
     backend: str
     workers: int
+    largest_team: NotRequired[int]  # Files of format versions 1 and 2 lack it.
     tasks: int
     runs: int
     busy: float | None

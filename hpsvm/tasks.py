@@ -48,6 +48,8 @@ class Task:
     outputs: bool = False  # Whether the held-out outputs are wanted, and not only their score.
     stage: int = 0  # A task of stage 1 waits for its group's tasks of stage 0.
     given: Any = field(default=None, repr=False, compare=False)  # What it gets of their sums.
+    # The most workers that can share it. From 1 on it is a long task, which saves its state.
+    team: int = field(default=0, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,17 @@ def long_job(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def long_fit(tmp_path_factory):
+    """Arguments for a job of two fits that take some seconds, and the results of one worker."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("fit")
+    X = rng.normal(size=(16_000, 10))
+    np.savez(folder / "rows.npz", X=X, y=X[:, 0] * X[:, 1] + rng.normal(size=len(X)) > 0)
+    keys = {"train": folder / "rows.npz", "cv": "holdout:0.05", "log2c": 4, "log2g": -3}
+    run_in_process(**keys, out=folder / "alone.h5", workers=1)
+    return [f"--{key}={value}" for key, value in keys.items()], folder / "alone.h5"
+
+
+@pytest.fixture(scope="session")
 def endless_job(tmp_path_factory):
     """Arguments for a job whose every task takes hours: noise, a huge C and no cap."""
     rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("endless") / "noise.csv"

@@ -3,13 +3,17 @@
 import os
 import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from hpsvm.cluster import shared
+from hpsvm.cluster import post, shared, team
+from hpsvm.engine.dispatch import Call, Dispatcher
+from hpsvm.engine.teams import TeamPlan
+from hpsvm.errors import Interrupted
 
 
 def total(key):
@@ -75,6 +79,81 @@ def surveys_its_workers(executor):
     assert executor.submit(divide, 1, 1).result() == 1
 
 
+def echo(coordinator):
+    with post.task_mailbox() as mailbox:
+        mailbox.send([coordinator], mailbox.address)
+        while (message := mailbox.receive(30)) != "enough":
+            mailbox.send([coordinator], 2 * message)
+
+
+def carries_messages_of_any_size(executor):
+    with post.Mailbox(executor.post) as mailbox:
+        task = executor.submit(echo, mailbox.address)
+        address = mailbox.receive(60)
+        for message in ("a", bytes(range(250)) * 20_000):
+            mailbox.send([address], message)
+            assert mailbox.receive(30) == 2 * message
+        mailbox.send([address], "enough")
+        task.result()
+        mailbox.send([address], bytes(100_000))  # To a closed mailbox, which does no harm.
+        assert mailbox.receive(0.05) is None
+
+
+def doubling_helper(posting, leader):
+    team.help_leader(posting, leader, lambda: nullcontext(lambda x: (2 * x, team.worker_name())))
+
+
+def count_with_help(goal):
+    """Counts on from its last checkpoint, with a helper that doubles each number."""
+    leader, count, first = team.leader(), 0, None
+    while count < goal:
+        time.sleep(0.01)
+        leader.read_mail()
+        count = int(leader.saved.pop("count", {"n": count})["n"])
+        if leader.helpers:
+            helper, first = leader.helpers[0], count if first is None else first
+            leader.ask([([helper], np.full(30_000, count))])
+            if answer := leader.answer_of(helper, time.monotonic() + 30):  # Unless it has left.
+                assert (answer[0] == 2 * count).all() and answer[1] != team.worker_name()
+                count += 1
+        leader.keep("count", {"n": np.array(count)})
+        leader.report(lambda count=count: float(count > 0), leader.checkpoint_due)
+    return first
+
+
+class Memory(dict):
+    """Checkpoints."""
+
+    def load(self, task):
+        return self.get(task, {})
+
+    def save(self, task, states):
+        self[task] = self.load(task) | states
+
+    def finished(self, task):
+        pass
+
+
+def lends_idle_workers_and_saves_a_stopped_task(executor):
+    plan, memory = TeamPlan("counting", 8, 1.0, doubling_helper, ()), Memory()
+
+    def stop_once_under_way():
+        if any(each.done for each in dispatcher.teams.running.values()):
+            raise Interrupted("enough")
+
+    dispatcher = Dispatcher(executor, stop_once_under_way, memory)
+    try:
+        list(dispatcher.map([Call(0, count_with_help, (10**9,), plan)]))
+    except Interrupted:
+        saved = int(memory["counting"]["count"]["n"])
+    assert saved > 0 and dispatcher.timeline.views()["helping"].any()
+
+    dispatcher = Dispatcher(executor, checkpoints=memory)
+    (done,) = dispatcher.map([Call(0, count_with_help, (saved + 3,), plan)])
+    assert (done.value, done.error) == (saved, None)
+    runs_tasks_side_by_side(executor)  # The helper is free again.
+
+
 def aborts_without_waiting(executor):
     slow = executor.submit(span, 10)
     time.sleep(0.5)
@@ -88,6 +167,8 @@ CHECKS = [
     runs_tasks_side_by_side,
     shares_arrays_also_in_mid_run,
     surveys_its_workers,
+    carries_messages_of_any_size,
+    lends_idle_workers_and_saves_a_stopped_task,
     aborts_without_waiting,
 ]
 

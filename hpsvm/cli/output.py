@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpsvm.engine.dispatch import Progress
 
-_UNITS = {"search": "trials", "refit": "tasks", "fit": "tasks", "map": "pixels"}
+_UNITS = {"search": "trials", "map": "pixels"}
+_IN_PERCENT = ("fit", "refit")
 
 
 def plain(text: str) -> str:
@@ -66,6 +67,8 @@ class Meter:
         if progress.phase != self.phase:
             self.phase, self.origin = progress.phase, (now, progress.done)
         text = f"{int(progress.done):,}/{int(progress.total):,} {unit}"
+        if progress.phase in _IN_PERCENT:
+            text = f"{progress.done / progress.total:.0%}"
         if progress.best is not None:
             text += f", best {self.metric} {progress.best:.4g}"
         if (gained := progress.done - self.origin[1]) > 0:

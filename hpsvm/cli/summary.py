@@ -97,6 +97,8 @@ def facts_of(summary: Summary) -> Iterator[tuple[str, str]]:
     trials = counted(summary["trials"], "trial") + (f" ({', '.join(odd)})" if odd else "")
     busy = "" if summary["busy"] is None else f", {summary['busy']:.0%} busy"
     yield "Search", f"{trials} in {duration(seconds['search'])} on {_workers(summary)}{busy}"
+    if (team := summary.get("largest_team", 1)) > 1:
+        yield "Teams", f"up to {team:,} workers shared a long fit"
     runs = f" over {summary['runs']} runs" if summary["runs"] > 1 else ""
     yield "Total time", duration(seconds["total"]) + runs
     for warning in summary["warnings"]:

@@ -96,8 +96,8 @@ class Terminal:
     def _requeue(self) -> int:
         if not self._progress_made():
             report_error(
-                "no task finished in this whole slot, so the job is not requeued; "
-                "ask for a longer --time"
+                "no task finished in this whole slot, and none saved its state, so the job is not "
+                "requeued; ask for a longer --time"
             )
             return RunError.status
         report("requeueing the job")

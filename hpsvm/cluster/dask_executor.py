@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
-from hpsvm.cluster import idle, shared
+from hpsvm.cluster import idle, post, shared
+from hpsvm.cluster.dask_post import ClientPost, post_of
 from hpsvm.cluster.executor import DeadlyTask, Executor
 from hpsvm.errors import RunError
 
@@ -46,6 +47,7 @@ class DaskExecutor(Executor):
     """
 
     name = "dask"
+    post: ClientPost
     disposable = False  # Whether its workers end with it, so that they need not free anything.
 
     def __init__(
@@ -55,6 +57,7 @@ class DaskExecutor(Executor):
         watch: Callable[[int], None] = lambda workers: None,
     ) -> None:
         self.client, self._owned, self._watch = client, owned, watch
+        self.post = ClientPost(client)
         self._keys: list[str] = []
         self._running: dict[Future[Any], Any] = {}
         self._workers, self._counted = 0, -np.inf
@@ -141,12 +144,14 @@ class DaskExecutor(Executor):
     def close(self) -> None:
         with self._owned or ExitStack():
             self.abort()
+            self.post.close()
             if not self.disposable:
                 for key in self._keys[::-1]:
                     self.release(key)
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    state = get_worker().state
+    state = (worker := get_worker()).state
+    post.provide(post_of(worker))
     idle.lend(state.nthreads, lambda: state.executing_count)
     return function(*args)

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from hpsvm.cluster.post import Post
+
 ATTEMPTS = 5  # A task fails once this many workers have died while running it.
 
 
@@ -17,12 +19,14 @@ class DeadlyTask(RuntimeError):
 class Executor(ABC):
     """Runs tasks in about the order they were submitted, each on one BLAS thread.
 
-    It tells each task, through `idle.lend`, how many threads its solver may use.
+    It tells each task, through `idle.lend`, how many threads its solver may use. If it has a
+    `post`, then so have its tasks, through `post.task_mailbox`.
     """
 
     name: str
     in_process = False  # Whether its workers are threads of this process.
     collective = False  # Whether `share` and `abort` wait for ever if a worker dies meanwhile.
+    post: Post | None = None  # Without one, long tasks get no teams and no checkpoints.
 
     @property
     @abstractmethod

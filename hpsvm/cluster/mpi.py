@@ -18,9 +18,10 @@ from mpi4py import MPI
 from mpi4py.futures import MPICommExecutor
 from mpi4py.util import pkl5
 
-from hpsvm.cluster import idle, resources, shared
+from hpsvm.cluster import idle, post, resources, shared
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import detect
+from hpsvm.cluster.mpi_post import RankPost
 from hpsvm.cluster.mpi_sharing import Broadcaster
 from hpsvm.cluster.mpi_watch import Heartbeat, StepWatchdog
 from hpsvm.errors import Notice
@@ -63,12 +64,26 @@ def _own_cores() -> int:
     return resources.cores() if detect().step else 1
 
 
+@cache
+def _rank_post() -> RankPost | None:
+    """All ranks call it together first. Tasks run in threads, so MPI must allow for those."""
+    threaded = _WORLD.allreduce(MPI.Query_thread() == MPI.THREAD_MULTIPLE, MPI.LAND)
+    return RankPost() if threaded else None
+
+
+def _finalise() -> None:
+    if own := _rank_post():
+        own.close()
+    MPI.Finalize()
+
+
 def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """Run a task in a thread, so that this rank can abandon it when rank 0 aborts."""
     result: Future[Any] = Future()
 
     def run() -> None:
         idle.lend(_own_cores(), lambda: 1)
+        post.provide(_rank_post())
         try:
             result.set_result(function(*args))
         except BaseException as error:
@@ -80,6 +95,8 @@ def _run_until_aborted(function: Callable[..., Any], args: tuple[Any, ...]) -> A
             thread.start()
         if wait([result], 0.05).done:
             return result.result()
+        if own := _rank_post():
+            own.fetch()
     raise RuntimeError("the task was aborted")
 
 
@@ -89,6 +106,7 @@ def serve(watchdog: StepWatchdog, report: Notice) -> None:
         shared.SingleThreaded()
         broadcast, command = Broadcaster(report), ""
         heartbeat = Heartbeat(broadcast.leaders, report)
+        _rank_post()
         while command != "close":
             with _comm_executor():
                 pass
@@ -105,7 +123,7 @@ def serve(watchdog: StepWatchdog, report: Notice) -> None:
         time.sleep(1)  # The launcher drops output that it has not passed on before the abort.
         _WORLD.Abort(1)
         os._exit(1)
-    MPI.Finalize()
+    _finalise()
     watchdog.stop()
 
 
@@ -117,7 +135,7 @@ class MPIExecutor(Executor):
     def __init__(self, watchdog: StepWatchdog, notice: Notice) -> None:
         self._watchdog, self._broadcast = watchdog, Broadcaster(notice)
         self._heartbeat = Heartbeat(self._broadcast.leaders, notice)
-        self._workers = _WORLD.size - 1
+        self.post, self._workers = _rank_post(), _WORLD.size - 1
         self._stack = ExitStack()
         self._enter()
 
@@ -160,5 +178,5 @@ class MPIExecutor(Executor):
     def close(self) -> None:
         self._command("close")
         self._heartbeat.stop()
-        MPI.Finalize()
+        _finalise()
         self._watchdog.stop()

@@ -20,8 +20,9 @@ from typing import Any
 import numpy as np
 import psutil
 
-from hpsvm.cluster import idle, resources, shared
+from hpsvm.cluster import idle, post, resources, shared
 from hpsvm.cluster.executor import ATTEMPTS, DeadlyTask, Executor
+from hpsvm.cluster.local_post import LocalPost
 
 Shares = dict[str, dict[str, np.ndarray]]
 
@@ -31,10 +32,10 @@ _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "s
 
 def _start_worker(shares: Shares, parent: int, cores: int, running: Any) -> None:
     idle.lend(cores, lambda: running.value)
-    # Only the coordinator handles interrupts.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    post.provide(LocalPost(multiprocessing.current_process().authkey))
+    # Only the coordinator handles signals, and it may first ask for a long fit's state.
+    for number in (signal.SIGINT, signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
     for key, arrays in shares.items():
         shared.install(key, arrays)
     if _CONTEXT.get_start_method() != "fork":
@@ -104,6 +105,7 @@ class ProcessExecutor(Executor):
     """Runs tasks on `workers` processes of this machine, which start with the first task."""
 
     name = "local"
+    post: LocalPost
 
     def __init__(self, workers: int) -> None:
         resources.allow_open_files()
@@ -111,6 +113,7 @@ class ProcessExecutor(Executor):
         self._shares: Shares = {}
         self._pool: _Pool | None = None
         self._limits = shared.SingleThreaded()
+        self.post = LocalPost(multiprocessing.current_process().authkey)
 
     @property
     def workers(self) -> int:
@@ -135,4 +138,5 @@ class ProcessExecutor(Executor):
     def close(self) -> None:
         self.abort()
         self._shares = {}
+        self.post.close()
         self._limits.release()

@@ -16,7 +16,7 @@ from hpsvm.errors import InputError, RunError
 
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _MOST_OPEN_FILES = 65_536
-_FILES_PER_WORKER, _OTHER_FILES = 12, 100  # A coordinator keeps so many open.
+_FILES_PER_WORKER, _OTHER_FILES = 13, 100  # A coordinator keeps so many open.
 
 
 def _cgroup_limits(controller: str, *names: str) -> list[list[int]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hpsvm.cluster import idle, shared
+from hpsvm.cluster import idle, post, shared
 from hpsvm.cluster.executor import Executor
 
 
@@ -24,6 +24,7 @@ class ThreadExecutor(Executor):
         self._keys: list[str] = []
         self._running: set[int] = set()
         self._limits = shared.SingleThreaded()
+        self.post = post.Post()
 
     @property
     def workers(self) -> int:
@@ -34,6 +35,7 @@ class ThreadExecutor(Executor):
 
     def _run(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         idle.lend(self._workers, lambda: len(self._running))
+        post.provide(self.post)
         self._running.add(get_ident())
         try:
             return function(*args)

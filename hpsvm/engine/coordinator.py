@@ -5,12 +5,14 @@ import uuid
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from hpsvm.engine import worker
 from hpsvm.engine.dispatch import Call, Dispatcher, Done, describe
 from hpsvm.engine.memory import MemoryBudget, longest_path
+from hpsvm.engine.teams import TeamPlan
 from hpsvm.engine.trials import Partial, Trials
 from hpsvm.errors import RunError
 from hpsvm.families import family_of
@@ -32,6 +34,10 @@ class Group:
     tasks: list[Task]
     rows: list[int]
     key: str = ""  # Names its partial sums, if it has any.
+
+    @cached_property
+    def seconds(self) -> float:
+        return sum(task.seconds for task in self.tasks)
 
 
 def new_trials(problem: Problem) -> Trials:
@@ -110,7 +116,7 @@ class Coordinator:
         self._spec = replace(problem.spec, cache=memory.cache_size(problem))
         self.rounds = 0
         self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
-        self.tasks_planned = self.tasks_done = 0  # Of the final fit, or of its calibration.
+        self._fit_seconds = self._seconds_done = 0.0  # As planned; see `share_of_fit`.
         self._key = uuid.uuid4().hex
         dispatcher.executor.share(self._key, problem.arrays)
 
@@ -139,6 +145,38 @@ class Coordinator:
             raise RunError(f"no trial was completed: {next(iter(self.trials.causes.values()), '')}")
         return row
 
+    def _under_way(self) -> Iterator[tuple[Group, float]]:
+        """Each running long task's group, and the planned seconds that it has done."""
+        for team in self.dispatcher.teams.running.values() if self.dispatcher.teams else ():
+            yield team.tag[0], team.done * team.plan.seconds
+
+    def trials_under_way(self) -> float:
+        """How many trials' worth of work the running long tasks have done."""
+        return sum(
+            seconds / group.seconds * len(group.rows) / self.trials["asked"][group.rows].mean()
+            for group, seconds in self._under_way()
+        )
+
+    def share_of_fit(self) -> float:
+        """How far the final fit or its calibration is, from 0 to 1."""
+        done = self._seconds_done + sum(seconds for _, seconds in self._under_way())
+        return min(done / self._fit_seconds, 1.0) if self._fit_seconds else 0.0
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Of all that a solve depends on besides its task, its targets and its bounds."""
+        digest = hashlib.sha256(self.problem.spec.model.encode())
+        for name, array in sorted(self.problem.arrays.items()):
+            digest.update(np.ascontiguousarray(array).data if name != "roles" else b"")
+        return digest.hexdigest()
+
+    def _team_plan(self, task: Task) -> TeamPlan | None:
+        if not (task.team and self.dispatcher.executor.post):
+            return None
+        work = self._fingerprint, task.setting, task.Cs, task.folds, task.machines
+        name, args = hashlib.sha256(repr(work).encode()).hexdigest(), (self._key, self._spec, task)
+        return TeamPlan(name[:24], task.team, task.seconds, worker.assist, args)
+
     def _outcome(self, row: int, ask: Ask) -> Outcome:
         """Only what was asked for: a replayed search must not see further than it first did."""
         trials, folds = self.trials, (row, slice(ask.folds))
@@ -152,7 +190,8 @@ class Coordinator:
             if len(group.tasks) > 1 or not group.rows:
                 # The name covers the cut too, in case another version of hpsvm cuts differently.
                 group.key = hashlib.sha256(repr(group.tasks).encode()).hexdigest()[:24]
-            self.tasks_done += len(self.pending.get(group.key, Partial()).done)
+            if partial := self.pending.get(group.key):
+                self._seconds_done += sum(group.tasks[number].seconds for number in partial.done)
             yield from self._next_stage(group)
 
     def _next_stage(self, group: Group) -> Iterator[Call]:
@@ -165,7 +204,8 @@ class Coordinator:
             if task.stage:
                 task = self.family.second_stage(task, partial.sums)
             function = worker.sums if group.key else worker.scores
-            yield Call((group, number), function, (self._key, self._spec, task))
+            args = self._key, self._spec, task
+            yield Call((group, number), function, args, self._team_plan(task))
 
     def _complete(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Done]]:
         """Each group once it is finished or has failed, with its scores or its total."""
@@ -192,7 +232,7 @@ class Coordinator:
             accumulate(partial.sums, done.value)
             partial.done.add(number)
             partial.seconds += done.seconds
-            self.tasks_done += 1
+            self._seconds_done += group.tasks[number].seconds
             if (count := len(partial.done)) < len(group.tasks):
                 if group.tasks[count].stage > group.tasks[count - 1].stage:
                     sources.appendleft(self._next_stage(group))
@@ -222,13 +262,12 @@ class Coordinator:
     def fit(self, point: Point) -> Model:
         """The model on all rows. A task's error is the cause of the `RunError` that is raised."""
         setting, C = self.family.setting(point)
-        tasks = self.family.plan_fit(self.problem, setting, C)
-        self.tasks_planned, self.tasks_done = len(tasks), 0
-        for _, done in self._complete([Group(tasks, [])]):
+        group = Group(self.family.plan_fit(self.problem, setting, C), [])
+        self._fit_seconds, self._seconds_done = group.seconds, 0.0
+        for _, done in self._complete([group]):
             if done.error:
                 raise RunError(f"the final fit failed: {describe(done.error)}") from done.error
             total = done.value
-            break
         if not (np.isfinite(total["coef"]).all() and np.isfinite(total["bias"]).all()):
             raise RunError("the fit is not finite; scale the data, or lower C or gamma")
         return self.family.assemble(self.problem, setting, total)
@@ -240,7 +279,7 @@ class Coordinator:
             Group([replace(task, outputs=True) for task in tasks], [])
             for tasks in self.family.plan(self.problem, setting, (C,), folds, len(folds))
         ]
-        self.tasks_planned, self.tasks_done = sum(len(group.tasks) for group in groups), 0
+        self._fit_seconds, self._seconds_done = sum(group.seconds for group in groups), 0.0
         for _, done in self._complete(groups):
             assert done.error
             raise RunError(f"a fold's fit failed: {describe(done.error)}") from done.error

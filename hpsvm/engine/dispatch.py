@@ -2,23 +2,26 @@
 
 import queue
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hpsvm.cluster.executor import DeadlyTask, Executor
+from hpsvm.engine.teams import Checkpoints, TeamPlan, Teams
 from hpsvm.engine.timeline import Timeline
-from hpsvm.engine.worker import timed
+from hpsvm.engine.worker import lead, timed
 from hpsvm.errors import RunError
 
-_POLL = 0.1  # Seconds between ticks while nothing finishes.
+# Seconds between ticks while nothing finishes, and between looks at teams that are forming.
+_POLL, _TEAM_POLL = 0.1, 0.01
 
 
 class Call(NamedTuple):
     tag: Any
     function: Callable[..., Any]
     args: tuple[Any, ...]
+    team: TeamPlan | None = None
 
 
 class Done(NamedTuple):
@@ -30,7 +33,7 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Progress:
-    phase: str  # "search" counts trials, "fit" and "refit" tasks, "map" pixels, and others rows.
+    phase: str  # "search" counts trials, "map" pixels, others rows; a "fit" or "refit" goes to 1.
     done: float
     total: float  # In a search it may be a guess.
     best: float | None
@@ -59,8 +62,15 @@ def _not_the_tasks(error: BaseException) -> BaseException:
 class Dispatcher:
     """`tick` is called several times a second while waiting, and may raise to stop the wait."""
 
-    def __init__(self, executor: Executor, tick: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        executor: Executor,
+        tick: Callable[[], None] = lambda: None,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
         self.executor, self.tick, self.usage = executor, tick, Usage()
+        self._checkpoints = checkpoints
+        self.teams: Teams | None = None  # From the first long task on.
         self._clock: float | None = None
         self.timeline, self.origin = Timeline({}), time.monotonic()
 
@@ -74,42 +84,77 @@ class Dispatcher:
         self.usage.workers, self._clock = max(self.usage.workers, workers), now
         return workers
 
+    def _count(self, worker: Hashable, seconds: float, end: float, helping: bool = False) -> None:
+        """By this clock alone, since those of other nodes may differ."""
+        self.timeline.add(worker, self.usage.workers, end - seconds, end, helping)
+        self.usage.busy_seconds += seconds
+
+    def _count_helper(self, worker: Hashable, seconds: float) -> None:
+        self._count(worker, seconds, self.now(), helping=True)
+
+    def _submit(self, call: Call) -> tuple[Future[Any], int | None]:
+        """Its future, and its team's number if it has one."""
+        if not (call.team and self.executor.post):
+            return self.executor.submit(timed, call.function, *call.args), None
+        self.teams = self.teams or Teams(self.executor, self._checkpoints, self._count_helper)
+        posting = self.teams.enlist(call.team, call.tag)
+        return self.executor.submit(timed, lead, posting, call.function, *call.args), posting.number
+
+    def _done(self, future: Future[Any], tag: Any, arrived: float) -> Done:
+        if error := future.exception():
+            self.tick()  # A signal or a lost cluster is the better explanation.
+            self.executor.check()
+            if not isinstance(error, DeadlyTask):
+                raise _not_the_tasks(error) from error
+            return Done(tag, None, 0.0, error)
+        value, seconds, worker = future.result()
+        self._count(worker, seconds, arrived)
+        if isinstance(value, Exception):
+            return Done(tag, None, seconds, value)
+        self.usage.tasks += 1
+        return Done(tag, value, seconds, None)
+
     def map(self, calls: Iterable[Call | None]) -> Iterator[Done]:
         """Results in the order they finish. Calls are drawn only as workers need them.
 
-        None stands for no call until another has finished.
+        None stands for no call until another has finished. If the wait ends early, long tasks
+        save their states first.
         """
-        waiting = iter(calls)
-        running: dict[Future[Any], Any] = {}
+        try:
+            yield from self._map(iter(calls))
+        finally:
+            if self.teams:
+                self.teams.wind_up()
+
+    def _map(self, waiting: Iterator[Call | None]) -> Iterator[Done]:
+        running: dict[Future[Any], tuple[Any, int | None]] = {}
         # Not a SimpleQueue, which waits for ever if a signal's handler outlasts the timeout.
         finished: queue.Queue[tuple[Future[Any], float]] = queue.Queue()
+        ticked = served = self.now()
         while True:
+            workers = self._account()
             # A few queued tasks per worker hide the round trip.
-            window = 2 + 3 * self._account()
-            while len(running) < window and (call := next(waiting, None)):
-                future = self.executor.submit(timed, call.function, *call.args)
-                running[future] = call.tag
+            while len(running) < 2 + 3 * workers and (call := next(waiting, None)):
+                future, team = self._submit(call)
+                running[future] = call.tag, team
                 future.add_done_callback(lambda future: finished.put((future, self.now())))
             if not running:
                 return
+            if self.teams and (finished.empty() or self.now() - served > _TEAM_POLL):
+                self.teams.serve(workers - len(running))
+                served = self.now()
             try:
-                future, arrived = finished.get(timeout=_POLL)
+                patience = _TEAM_POLL if self.teams and self.teams.forming else _POLL
+                future, arrived = finished.get(timeout=patience)
             except queue.Empty:
+                pass
+            else:
+                tag, team = running.pop(future)
+                done = self._done(future, tag, arrived)
+                if self.teams and team is not None:
+                    self.teams.disband(team)
+                yield done
+            if finished.empty() or self.now() - ticked > _POLL:
                 self.tick()
                 self.executor.check()
-                continue
-            if error := future.exception():
-                self.tick()  # A signal or a lost cluster is the better explanation.
-                self.executor.check()
-                if not isinstance(error, DeadlyTask):
-                    raise _not_the_tasks(error) from error
-            value, seconds, worker = (error, 0.0, None) if error else future.result()
-            value, error = (None, value) if isinstance(value, Exception) else (value, None)
-            if worker:  # By this clock alone, since those of other nodes may differ.
-                self.timeline.add(worker, self.usage.workers, arrived - seconds, arrived)
-            self.usage.tasks += error is None
-            self.usage.busy_seconds += seconds
-            yield Done(running.pop(future), value, seconds, error)
-            if finished.empty() or self.usage.tasks % window == 0:
-                self.tick()
-                self.executor.check()
+                ticked = self.now()

@@ -1,8 +1,5 @@
 """The functions that run on workers."""
 
-import os
-import platform
-import threading
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -10,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hpsvm.cluster import shared
+from hpsvm.cluster import shared, team
+from hpsvm.cluster.post import Address
+from hpsvm.cluster.team_messages import Posting
 from hpsvm.errors import RunError
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Model, Scaling
@@ -31,7 +30,7 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float, Hashabl
 
     What is raised says nothing about the task: the worker lacks its data, a file or a module.
     """
-    start, worker = time.perf_counter(), (platform.node(), os.getpid(), threading.get_ident())
+    start, worker = time.perf_counter(), team.worker_name()
     try:
         result = function(*args)
     except (RunError, OSError, ImportError):
@@ -43,6 +42,18 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float, Hashabl
 
 def _problem(key: str, spec: Spec) -> Problem:
     return shared.derive(key, spec, lambda arrays: Problem(spec, arrays))
+
+
+def lead(posting: Posting, function: Callable[..., Any], *args: Any) -> Any:
+    """Run a long task."""
+    with team.leading(posting):
+        return function(*args)
+
+
+def assist(posting: Posting, leader: Address, key: str, spec: Spec, task: Task) -> None:
+    with np.errstate(all="ignore"):
+        family = FAMILIES[spec.model]
+        team.help_leader(posting, leader, lambda: family.helper(_problem(key, spec), task))
 
 
 def sums(key: str, spec: Spec, task: Task) -> TaskSums:

@@ -1,7 +1,8 @@
 """The contract of a model family. Nothing outside this package asks for a model's name."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -126,6 +127,10 @@ class Family(Protocol):
     @abstractmethod
     def run(self, problem: Problem, task: Task) -> TaskSums:
         """One task, on a worker."""
+
+    def helper(self, problem: Problem, task: Task) -> AbstractContextManager[Callable[[Any], Any]]:
+        """What answers the leader's questions, on a helper in a task whose `team` is above 1."""
+        return nullcontext(lambda question: None)
 
     @abstractmethod
     def memory_need(self, problem: Problem) -> MemoryNeed:

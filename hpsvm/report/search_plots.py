@@ -143,14 +143,17 @@ def worker_plots(run: Snapshot) -> Iterator[Plot]:
     unit, label = time_unit(slot * used[-1])
     figure, axes = panels(11.4, np.clip(1.1 + 0.16 * len(busy), 1.7, 5))
     extent = used[0] * slot / unit, (used[-1] + 1) * slot / unit, len(busy) + 0.5, 0.5
-    shares = 100 * busy[:, used[0] : used[-1] + 1] / slot
-    image = axes.imshow(
-        shares, "Blues", aspect="auto", extent=extent, vmin=0, vmax=100, interpolation="nearest"
-    )
+    shown = slice(used[0], used[-1] + 1)
+    shares, helping = 100 * busy[:, shown] / slot, run.views.get("helping", 0 * busy)[:, shown]
+    style = {"aspect": "auto", "extent": extent, "vmin": 0, "vmax": 100, "interpolation": "nearest"}
+    image = axes.imshow(shares, "Blues", **style)
+    if helping.any():
+        in_teams = np.ma.masked_where(helping <= busy[:, shown] / 2, 0.6 * shares)
+        axes.imshow(in_teams, "Oranges", **style)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel=label, ylabel="Worker")
     figure.colorbar(image, label="% busy", pad=0.01, aspect=12)
     runs = " Its runs follow one another." * (run.summary["runs"] > 1)
-    yield Plot(
-        "workers", f"When each worker was in a task, since the job began.{runs}", figure, True
-    )
+    teams = " Orange is time in the team of another worker's long fit." * bool(helping.any())
+    caption = f"When each worker was in a task, since the job began.{teams}{runs}"
+    yield Plot("workers", caption, figure, True)

@@ -25,7 +25,6 @@ from hpsvm.solvers.lanes import (
 )
 from hpsvm.solvers.points import BOX_FEATURES, Columns, Points, boxes_of, tiles_within
 from hpsvm.solvers.products import fill_rows, fill_strip
-from hpsvm.solvers.smo import RESIDUAL
 
 FEWEST_ROWS = 128  # With less room, each tile would be loaded for too few rows.
 STRIP = WIDTH * WIDTH  # Columns.
@@ -47,7 +46,7 @@ class Rows(NamedTuple):
     columns: Columns
     boxes: np.ndarray
     ring: Ring
-    written_at: np.ndarray  # Per column; −1 if its row was never computed.
+    written_at: np.ndarray  # Per row of the problem; −1 if it was never computed.
 
 
 class Batch(NamedTuple):
@@ -81,7 +80,7 @@ def uncached(form: Form, points: Points, columns: Columns, ring: Ring) -> Rows:
 @compiled
 def batch_size(kernel: Rows) -> int:
     """Few enough rows that making room for them leaves most of the cache."""
-    return min(kernel.ring.values.shape[1] // (4 * len(kernel.written_at)), 256)
+    return min(kernel.ring.values.shape[1] // (4 * len(kernel.columns.rows)), 256)
 
 
 @compiled
@@ -108,40 +107,35 @@ def _write_masks(kernel: Rows, row: int, span: tuple[int, int], masks: np.ndarra
 
 
 @compiled
-def reserve(kernel: Rows, wanted: np.ndarray) -> Batch:
-    """Find the rows of the columns `wanted`, or make room for them."""
+def reserve(kernel: Rows, wanted: np.ndarray, points: np.ndarray) -> Batch:
+    """Find the rows `wanted`, which are those of these `points`, or make room for them."""
     ring, strips, header = kernel.ring, len(kernel.boxes), padded(len(kernel.boxes))
-    capacity, longest = ring.values.shape[1], header + len(kernel.written_at)
+    capacity, longest = ring.values.shape[1], header + len(kernel.columns.rows)
     head, count = ring.written[0], 0
     safe = max(head + (len(wanted) + 1) * longest - capacity, 0)  # This batch may overwrite older.
     offsets = np.empty(len(wanted), np.int64)
     missing, missing_offsets = np.empty(len(wanted), np.int64), np.empty(len(wanted), np.int64)
     for a in range(len(wanted)):
-        column = wanted[a]
-        if kernel.written_at[column] < safe:
+        key = wanted[a]
+        if kernel.written_at[key] < safe:
             if head % capacity + longest > capacity:
                 head += capacity - head % capacity
-            kernel.written_at[column], row, at = head, kernel.columns.rows[column], head % capacity
+            kernel.written_at[key], row, at = head, points[a], head % capacity
             missing[count], missing_offsets[count], count = row, at, count + 1
             head += header + _write_masks(kernel, row, (np.int64(0), strips), ring.masks, at)
-        offsets[a] = kernel.written_at[column] % capacity
+        offsets[a] = kernel.written_at[key] % capacity
     ring.written[0] = head
     return Batch(offsets, missing[:count], missing_offsets[:count])
 
 
 @inlined
 def _add_tiles(
-    values: np.ndarray, at: int, mask: int, factor: float, state: np.ndarray, first: int
+    values: np.ndarray, at: int, mask: int, factor: float, totals: np.ndarray, first: int
 ) -> int:
     """Add one row's tiles of the strip from column `first`. Returns where its next ones lie."""
     while mask:
         t, mask = first + WIDTH * lowest_bit(mask), mask & (mask - 1)
-        store(
-            state,
-            RESIDUAL,
-            t,
-            load(state, RESIDUAL, t) + doubles(factor) * doubles(load(values, 0, at)),
-        )
+        store(totals, 0, t, load(totals, 0, t) + doubles(factor) * doubles(load(values, 0, at)))
         at += WIDTH
     return at
 
@@ -153,9 +147,9 @@ def _add(
     cursors: np.ndarray,
     factors: np.ndarray,
     span: tuple[int, int],
-    state: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    """Add multiples of rows to the residual, in their order. Four at a time keep memory busy."""
+    """Add multiples of rows to `totals`, in their order. Four at a time keep memory busy."""
     values, masks, last = ring.values, ring.masks, len(factors) - 1
     for a in range(0, len(factors), 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
@@ -169,23 +163,16 @@ def _add(
             m2 = masks[mask_offsets[c] + strip] * (a + 2 <= last)
             m3, first = masks[mask_offsets[d] + strip] * (a + 3 <= last), STRIP * strip
             if m0 & m1 & m2 & m3 != _FULL:
-                o0 = _add_tiles(values, o0, m0, f0, state, first)
-                o1 = _add_tiles(values, o1, m1, f1, state, first)
-                o2 = _add_tiles(values, o2, m2, f2, state, first)
-                o3 = _add_tiles(values, o3, m3, f3, state, first)
+                o0 = _add_tiles(values, o0, m0, f0, totals, first)
+                o1 = _add_tiles(values, o1, m1, f1, totals, first)
+                o2 = _add_tiles(values, o2, m2, f2, totals, first)
+                o3 = _add_tiles(values, o3, m3, f3, totals, first)
                 continue
             for t in range(0, STRIP, WIDTH):
-                total = load(state, RESIDUAL, first + t) + doubles(f0) * doubles(
-                    load(values, 0, o0 + t)
-                )
+                total = load(totals, 0, first + t) + doubles(f0) * doubles(load(values, 0, o0 + t))
                 total = total + doubles(f1) * doubles(load(values, 0, o1 + t))
                 total = total + doubles(f2) * doubles(load(values, 0, o2 + t))
-                store(
-                    state,
-                    RESIDUAL,
-                    first + t,
-                    total + doubles(f3) * doubles(load(values, 0, o3 + t)),
-                )
+                store(totals, 0, first + t, total + doubles(f3) * doubles(load(values, 0, o3 + t)))
             o0, o1, o2, o3 = o0 + STRIP, o1 + STRIP, o2 + STRIP, o3 + STRIP
 
 
@@ -202,9 +189,9 @@ def _cursors(kernel: Rows, offsets: np.ndarray, first: int) -> np.ndarray:
 
 @compiled
 def apply(
-    kernel: Rows, batch: Batch, factors: np.ndarray, span: tuple[int, int], state: np.ndarray
+    kernel: Rows, batch: Batch, factors: np.ndarray, span: tuple[int, int], totals: np.ndarray
 ) -> None:
-    """Add multiples of a batch's rows to the residual. Threads may each take a span of strips."""
+    """Add multiples of a batch's rows to `totals`, (1, columns). Threads may each take a span."""
     form, points, columns, _, ring, _ = kernel
     rows, offsets = batch.missing, batch.missing_offsets
     if len(points.postings.row_starts):
@@ -218,12 +205,12 @@ def apply(
             for a in range(len(rows)):
                 masks[a] = ring.masks[offsets[a] + strip]
             fill_strip(form, points.values, rows, columns, strip, masks, ring.values, cursors)
-    _add(ring, batch.offsets, _cursors(kernel, batch.offsets, span[0]), factors, span, state)
+    _add(ring, batch.offsets, _cursors(kernel, batch.offsets, span[0]), factors, span, totals)
 
 
 @compiled
 def apply_uncached(
-    kernel: Rows, rows: np.ndarray, factors: np.ndarray, span: tuple[int, int], state: np.ndarray
+    kernel: Rows, rows: np.ndarray, factors: np.ndarray, span: tuple[int, int], totals: np.ndarray
 ) -> None:
     """The same for the rows of any points, which stay only in the processor's cache."""
     form, points, columns, _, _, _ = kernel
@@ -267,5 +254,5 @@ def apply_uncached(
                         values,
                         starts.copy(),
                     )
-                _add(ring, mask_offsets, starts, own[:count], strips, state)
+                _add(ring, mask_offsets, starts, own[:count], strips, totals)
                 count = 0

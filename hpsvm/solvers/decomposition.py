@@ -7,6 +7,7 @@ on its whole kernel once most rows promise to be support vectors. A larger one i
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,10 @@ from hpsvm.solvers import primal
 from hpsvm.solvers.cache import Rows, apply, batch_size, reserve
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import IDENTITY
+from hpsvm.solvers.passes import Passes, Target
 from hpsvm.solvers.path import Path, Solutions, gives_up, new_solutions, record, warm_start
-from hpsvm.solvers.shrinking import Decomposition, RingMemory
-from hpsvm.solvers.smo import ALPHA, bias, new_state, rates, solve
+from hpsvm.solvers.shrinking import Decomposition, Goal
+from hpsvm.solvers.smo import ALPHA, RESIDUAL, bias, new_state, rates, solve, violation_span
 from hpsvm.solvers.working_set import WorkingSet, improve, new_working_set
 from hpsvm.solvers.workspace import CAPACITY, Workspace, whole_kernel
 
@@ -48,16 +50,18 @@ def _optimise(
     size, span = batch_size(kernel), (np.int64(0), len(kernel.boxes))
     steps, budget = 0, _budget(path, state.shape[1])
     while not (may_leave and _mostly_support(state, path.epsilon)):
-        changed, factors, taken, gap = improve(
-            kernel, work, state, path.epsilon, path.tol, budget - steps
+        top, bottom = violation_span(state, path.epsilon)
+        if top - bottom < path.tol or steps >= budget:
+            return steps, top - bottom < path.tol
+        changed, factors, taken = improve(
+            kernel, work, state, path.epsilon, top - bottom, path.tol, budget - steps
         )
-        if not taken:
-            return steps, gap < path.tol
-        steps += taken
+        steps, points = steps + taken, np.empty(len(changed), np.int64)
+        for a in range(len(changed)):
+            points[a] = kernel.columns.rows[changed[a]]
         for a in range(0, len(changed), size):
-            apply(
-                kernel, reserve(kernel, changed[a : a + size]), factors[a : a + size], span, state
-            )
+            batch = reserve(kernel, changed[a : a + size], points[a : a + size])
+            apply(kernel, batch, factors[a : a + size], span, state[RESIDUAL : RESIDUAL + 1])
     return steps, False
 
 
@@ -87,49 +91,57 @@ def _compiled_path(
     return found
 
 
-class CachedKernel(NamedTuple):
-    """The `Solver` for a kernel that is computed a row at a time.
+def run_through(decomposition: Decomposition) -> None:
+    while decomposition.step():
+        pass
 
-    A column of weight 0 takes no part, so folds can share the cached rows. `threads` is asked
-    again and again how many may be used; the answer changes no result.
+
+class CachedKernel(NamedTuple):
+    """The `Solver` for a kernel that is computed a row at a time, over the columns `whole`.
+
+    A column of weight 0 takes no part, so folds can share the cached rows.
     """
 
-    kernel: Rows
-    memory: RingMemory
+    whole: Target
+    passes: Passes
     workspace: Workspace
     path: Path
-    threads: Callable[[], int]
+    reused: bool  # Whether there are several values of C or several folds.
+    run: Callable[[Decomposition], None] = run_through
 
-    def _decomposition(self, epsilon: float) -> Decomposition:
-        return Decomposition(
-            self.kernel, self.memory, self.workspace, self.threads, epsilon, self.path.spread
-        )
+    def _solve(
+        self,
+        state: np.ndarray,
+        epsilon: float,
+        tol: float,
+        start: Callable[[], np.ndarray | None] | None = None,
+    ) -> tuple[int, bool]:
+        goal = Goal(epsilon, tol, _budget(self.path, state.shape[1]), self.path.spread)
+        means = self.passes, self.workspace, self.reused
+        self.run(decomposition := Decomposition(self.whole, state, goal, *means, start))
+        return decomposition.steps, decomposition.converged
 
     def optimise(self, state: np.ndarray, epsilon: float, tol: float) -> tuple[int, bool]:
-        with self._decomposition(epsilon) as decomposition:
-            return decomposition.optimise(state, tol, _budget(self.path, state.shape[1]))
+        return self._solve(state, epsilon, tol)
 
     def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        with self._decomposition(0.0) as decomposition:
-            decomposition.assign(state, rows, values)
-
-    def _start_linear(self, state: np.ndarray) -> None:
-        if self.kernel.form.kind == IDENTITY and primal.suits(self.kernel):
-            alpha = primal.primal_start(self.kernel, state, self.path)
-            if alpha is not None:
-                rows = np.flatnonzero(alpha != state[ALPHA])
-                self.assign(state, rows, alpha[rows])
+        alpha = state[ALPHA].copy()
+        alpha[rows] = values
+        self._solve(state, 0.0, np.inf, lambda: alpha)
 
     def solve_path(self, y: np.ndarray, weights: np.ndarray) -> Solutions:
-        path = self.path
-        if len(y) <= LARGEST_COMPILED and self.kernel.form.kind != IDENTITY:
-            found: Solutions = _compiled_path(self.kernel, self.workspace, y, weights, path)
+        path, kernel = self.path, self.whole.kernel
+        assert kernel
+        if len(y) <= LARGEST_COMPILED and kernel.form.kind != IDENTITY:
+            found: Solutions = _compiled_path(kernel, self.workspace, y, weights, path)
             return found
         state, found = new_state(len(y)), new_solutions(len(path.Cs), len(y))
+        newton = kernel.form.kind == IDENTITY and primal.suits(kernel)
+        start = partial(primal.primal_start, kernel, state, path) if newton else None
         for c in range(len(path.Cs)):
             if warm_start(state, y, weights, path, found, c):
-                self._start_linear(state)
-                found.steps[c], found.converged[c] = self.optimise(state, path.epsilon, path.tol)
+                outcome = self._solve(state, path.epsilon, path.tol, start)
+                found.steps[c], found.converged[c] = outcome
             record(state, y, path, found, c)
             if gives_up(path, found, c):
                 break

@@ -5,7 +5,6 @@ import numpy as np
 from hpsvm.solvers.cache import Rows
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.lanes import WIDTH, doubles, load, store
-from hpsvm.solvers.smo import RESIDUAL
 from hpsvm.solvers.sparse import dot_row
 
 
@@ -40,9 +39,3 @@ def add_products(
         for k in range(len(weights)):
             total = total + doubles(weights[k]) * doubles(load(tiles, numbers[t], WIDTH * k))
         store(totals, field, WIDTH * t, load(totals, field, WIDTH * t) + total)
-
-
-def apply_linear(kernel: Rows, rows: np.ndarray, factors: np.ndarray, state: np.ndarray) -> None:
-    """Add multiples of some points' kernel rows to the residual."""
-    constant = -kernel.form.shift * factors.sum()
-    add_products(kernel, weights_of(kernel, rows, factors), constant, state, RESIDUAL)

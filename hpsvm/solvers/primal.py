@@ -14,10 +14,11 @@ from scipy.linalg import lapack
 from hpsvm.matrix import spaced_rows
 from hpsvm.solvers.cache import Rows
 from hpsvm.solvers.compiling import compiled, reordered
+from hpsvm.solvers.levels import part_of
 from hpsvm.solvers.linear import add_products, weights_of
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.points import columns_of
-from hpsvm.solvers.shrinking import active_rows, part_of
+from hpsvm.solvers.shrinking import active_rows
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, violation_span
 from hpsvm.solvers.sparse import add_moments
 

@@ -1,40 +1,26 @@
-"""Decomposition on ever fewer rows, and the passes over the kernel that it divides among threads.
+"""Decomposition on ever fewer rows, in short steps between which it can be saved.
 
 Most rows soon sit at a bound by a wide margin. The others become a problem of their own, whose
 kernel rows are short enough to stay in the cache, and which may shrink again. When it is solved,
 its total change is passed on once to the rows that were left out.
 
-Neither the cache nor the threads decide anything that changes a result.
+Nothing that changes a result depends on the `Passes`, their cache, or where a solve was resumed.
 """
 
+import hashlib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import pairwise
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
 from hpsvm.matrix import spaced_rows
-from hpsvm.solvers.cache import (
-    Ring,
-    Rows,
-    apply,
-    apply_uncached,
-    batch_size,
-    mean_length,
-    reserve,
-    ring_in,
-    ring_memory,
-    smallest_ring,
-    uncached,
-)
+from hpsvm.solvers.cache import mean_length
 from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import IDENTITY
-from hpsvm.solvers.lanes import WIDTH
-from hpsvm.solvers.linear import apply_linear
-from hpsvm.solvers.points import columns_of
-from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, new_state, rates, violation_span
+from hpsvm.solvers.lanes import padded
+from hpsvm.solvers.levels import SNAPSHOT_LAYOUT, Backlog, Level, Snapshot, restored, snapshot_of
+from hpsvm.solvers.passes import Change, Passes, Room, Target
+from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, rates, violation_span
 from hpsvm.solvers.working_set import improve, new_working_set
 from hpsvm.solvers.workspace import Workspace
 
@@ -43,29 +29,10 @@ _SHRINK_TO = 0.7  # The largest share of the rows that is worth a problem of its
 _MARGIN, _WIDEST_MARGIN = 0.25, 0.3  # Rows this close to violating stay: of the gap, and at most.
 _PROGRESS = 20  # A shrunken problem's gap falls by this factor before the other rows are checked.
 _LATE_GAPS = 0.03, 3.0  # In units of the targets' spread.
-_LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
-
-
-class RingMemory:
-    """The cache of one running task: a ring for whole machines, and one for shrunken problems.
-
-    Whole rows serve every C and fold, if they fit. If not, they give up their half.
-    """
-
-    def __init__(self, size: int, widest: int, reused: bool) -> None:
-        self.reused = reused  # Whether there are several values of C or several folds.
-        self._memory = ring_memory(max(size, 8 * smallest_ring(widest)), widest)
-        self._half = len(self._memory) // (2 * WIDTH) * WIDTH
-        self.lasting = ring_in(self._memory[: self._half])
-
-    def forget(self) -> None:
-        """Make every stored row too old, and go on in the memory that was used last."""
-        self.lasting.written[0] = (self.lasting.written[0] // self._half + 2) * self._half
-
-    def passing(self, everything: bool) -> Ring:
-        if everything:
-            self.forget()
-        return ring_in(self._memory[0 if everything else self._half :])
+# Costs are in units of one feature of one dense kernel entry.
+_ENTRY, _SPARSE_ENTRY, _STORING = 15, 150, 35
+_WIDE = 25_000  # Columns. Wider problems need memory that no earlier one has touched.
+_LONGEST_STEP = 10**10  # A few tenths of a second.
 
 
 @compiled
@@ -80,140 +47,183 @@ def active_rows(state: np.ndarray, epsilon: float, margin: float) -> np.ndarray:
     return active
 
 
-def part_of(state: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
-    part: np.ndarray = new_state(width)
-    part[:, : len(rows)] = state[:, rows]
-    return part
+@compiled
+def _total_violation(state: np.ndarray, epsilon: float) -> float:
+    level, total = bias(state, epsilon)[0], 0.0
+    for t in range(state.shape[1]):
+        gain, loss = rates(state, t, epsilon)
+        total += max(gain - level, level - loss, 0.0)
+    return total
+
+
+class Goal(NamedTuple):
+    epsilon: float
+    tol: float
+    budget: int
+    scale: float  # The spread of the targets.
 
 
 class Decomposition:
-    """Of the machine with this kernel, whose targets spread by `scale`. Use it in a `with`."""
+    """One solve, which changes `state` in place. Only a look at all its rows can end it.
+
+    `whole` has the machine's kernel, and `reused` says whether other solves will need its rows.
+    `start` may give better multipliers to begin with.
+    """
 
     def __init__(
         self,
-        kernel: Rows,
-        memory: RingMemory,
+        whole: Target,
+        state: np.ndarray,
+        goal: Goal,
+        passes: Passes,
         workspace: Workspace,
-        threads: Callable[[], int],
-        epsilon: float,
-        scale: float,
+        reused: bool,
+        start: Callable[[], np.ndarray | None] | None = None,
     ) -> None:
-        self.whole, self.memory, self.workspace = kernel, memory, workspace
-        self.threads, self.epsilon, self.scale = threads, epsilon, scale
-        self.linear = kernel.form.kind == IDENTITY
-        self.pool = ThreadPoolExecutor(1024)  # It starts only as many as are used.
-        self.keeps_whole_rows = memory.reused
+        assert whole.kernel
+        self._whole, self._goal, self._passes, self._workspace = whole, goal, passes, workspace
+        self._reused = self._keeps_whole_rows = reused
+        self._start, self._linear = start, whole.kernel.form.kind == IDENTITY
+        self._levels = [Level(whole.kernel, state, np.empty(0, int), goal.tol, goal.budget)]
+        points, postings = whole.kernel.points
+        self._cost = _SPARSE_ENTRY if len(postings.row_starts) else _ENTRY + points.shape[1]
+        self.converged = False
 
-    def __enter__(self) -> Self:
-        return self
+    @property
+    def steps(self) -> int:
+        return self._levels[0].steps
 
-    def __exit__(self, *details: object) -> None:
-        self.pool.shutdown()
+    @property
+    def width(self) -> int:
+        return len(self._whole.points)
 
-    def _in_threads(
-        self, kernel: Rows, over: Callable[..., None], rows: int, state: np.ndarray
-    ) -> None:
-        """Call `over` on spans of strips. Its cost is that of adding so many cached rows."""
-        strips = len(kernel.boxes)
-        parts = max(min(self.threads(), rows * state.shape[1] // _LEAST_PER_THREAD, strips), 1)
-        own, *spans = pairwise(strips * k // parts for k in range(parts + 1))
-        helpers = [self.pool.submit(over, span, state) for span in spans]
-        over(own, state)
-        for helper in helpers:
-            helper.result()
+    def fingerprint(self) -> str:
+        """Of the solve, among those on one kernel. Ask before its first step."""
+        digest = hashlib.sha256(repr((SNAPSHOT_LAYOUT, self._workspace.capacity)).encode())
+        for array in (np.array(self._goal, float), self._whole.points, self._levels[0].state):
+            digest.update(array.data)
+        return digest.hexdigest()[:24]
 
-    def _add_cached(
-        self, kernel: Rows, changed: np.ndarray, factors: np.ndarray, state: np.ndarray
-    ) -> None:
-        """Add multiples of the `changed` columns' rows to the residual."""
-        if self.linear:
-            apply_linear(kernel, kernel.columns.rows[changed], factors, state)
-            return
-        size = batch_size(kernel)
-        for a in range(0, len(changed), size):
-            batch = reserve(kernel, changed[a : a + size])
-            over = partial(apply, kernel, batch, factors[a : a + size])
-            self._in_threads(kernel, over, len(batch.offsets) + 3 * len(batch.missing), state)
+    def snapshot(self) -> Snapshot:
+        return snapshot_of(self._levels)
 
-    def _add_uncached(
-        self, kernel: Rows, points: np.ndarray, factors: np.ndarray, state: np.ndarray
-    ) -> None:
-        over = partial(apply_uncached, kernel, points, factors)
-        self._in_threads(kernel, over, 4 * len(points), state)
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go on from a snapshot of a solve with the same fingerprint."""
+        self._levels, self._start = restored(self._levels[0], snapshot, self._workspace), None
+        self._levels[0].target = None
 
-    def assign(self, state: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
-        self._add_cached(self.whole, rows, state[ALPHA, rows] - values, state)
-        state[ALPHA, rows] = values
+    def progress(self) -> float:
+        """A guess from 0 to 1: the mean violation falls by about equal factors in equal times."""
+        epsilon, tol, _, scale = self._goal
+        mean = _total_violation(self._levels[-1].state, epsilon) / self.width
+        last = min(tol, scale) / 200
+        return float(np.clip(np.log(max(mean, last) / scale) / np.log(last / scale), 0, 1))
 
-    def optimise(self, state: np.ndarray, tol: float, budget: int) -> tuple[int, bool]:
-        """Optimise `state` in place. Only a look at all its rows can declare convergence."""
-        return self._optimise(self.whole, state, tol, budget)
-
-    def _optimise(
-        self, kernel: Rows, state: np.ndarray, tol: float, budget: int
-    ) -> tuple[int, bool]:
-        steps, work, patience, seen = 0, None, 0, np.zeros(state.shape[1], bool)
-        while True:
-            top, bottom = violation_span(state, self.epsilon)
-            if (gap := top - bottom) < tol or steps >= budget:
-                return steps, bool(gap < tol)
-            if patience <= 0 and state.shape[1] > 2 * self.workspace.capacity:
-                margin, goal = self._shrinking(kernel, gap, tol)
-                active, patience = active_rows(state, self.epsilon, margin), _ROUNDS
-                if active.sum() < _SHRINK_TO * len(active):
-                    steps += self._shrunken(kernel, state, active, goal, budget - steps)
-                    work, patience = None, 0
-                    continue
-            work = work or new_working_set(kernel, self.workspace)
-            changed, factors, taken, _ = improve(
-                kernel, work, state, self.epsilon, tol, budget - steps
-            )
-            # Touching fresh memory costs more than computing a row, so it must promise some reuse.
-            lasts = self.memory.reused or self.linear or 2 * seen[changed].sum() > len(changed)
-            if lasts:
-                self._add_cached(kernel, changed, factors, state)
+    def step(self) -> bool:
+        """Go on a little. Returns whether anything is left to do."""
+        level = self._levels[-1]
+        if self._start:
+            alpha, self._start = self._start(), None
+            if alpha is not None:
+                self._set(level, np.arange(self.width), alpha, np.arange(self.width))
+        elif level.backlog:
+            self._catch_up(level, level.backlog)
+        else:
+            top, bottom = violation_span(level.state, self._goal.epsilon)
+            if not (top - bottom < level.tol or level.steps >= level.budget):
+                if not self._shrink(level, top - bottom):
+                    self._round(level, top - bottom)
+            elif len(self._levels) > 1:
+                self._widen()
             else:
-                self._add_uncached(kernel, kernel.columns.rows[changed], factors, state)
-            seen[changed] = True
-            steps, patience = steps + taken, patience - 1
+                self.converged, level.work = bool(top - bottom < level.tol), None
+                return False
+        return True
 
-    def _shrinking(self, kernel: Rows, gap: float, tol: float) -> tuple[float, float]:
+    def _room(self) -> Room:
+        return Room.HALF if self._keeps_whole_rows else Room.ALL
+
+    def _own_columns(self, level: Level) -> Target:
+        if level is self._levels[0]:
+            return self._whole
+        if level.target is None:
+            points = level.kernel.columns.rows
+            level.target = Target(points, len(points), self._room(), level.kernel)
+        return level.target
+
+    def _round(self, level: Level, gap: float) -> None:
+        kernel, state, left = level.kernel, level.state, level.budget - level.steps
+        level.work = level.work or new_working_set(kernel, self._workspace)
+        changed, factors, taken = improve(
+            kernel, level.work, state, self._goal.epsilon, gap, level.tol, left
+        )
+        # Touching fresh memory costs more than computing a row. So a lone solve keeps rows only
+        # once computing them has cost about as much as storing them would.
+        storing = _STORING * max(state.shape[1] / _WIDE, 1) ** 2 * len(changed)
+        cached = self._reused or level.uses[changed].sum() * self._cost > storing
+        change = Change(changed, kernel.columns.rows[changed], factors, bool(cached))
+        state[RESIDUAL] += self._passes.sums(self._own_columns(level), change)
+        level.uses[changed] += 1
+        level.steps, level.patience = level.steps + taken, level.patience - 1
+
+    def _margin_and_goal(self, level: Level, gap: float) -> tuple[float, float]:
         """The margin within which rows stay, and the gap at which the others are checked again.
 
         A check of all rows is dear. Late in a solve, a wide margin makes one more of them enough.
         """
-        margin, widest = _MARGIN * gap, _WIDEST_MARGIN * self.scale
-        if kernel is self.whole and gap < _LATE_GAPS[1] * self.scale:
-            return (widest if gap > _LATE_GAPS[0] * self.scale else margin), tol
-        return min(margin, widest), max(tol, gap / _PROGRESS)
+        scale = self._goal.scale
+        margin, widest = _MARGIN * gap, _WIDEST_MARGIN * scale
+        if level is self._levels[0] and gap < _LATE_GAPS[1] * scale:
+            return (widest if gap > _LATE_GAPS[0] * scale else margin), level.tol
+        return min(margin, widest), max(level.tol, gap / _PROGRESS)
 
-    def _shrunken(
-        self, kernel: Rows, state: np.ndarray, active: np.ndarray, tol: float, budget: int
-    ) -> int:
-        """Optimise the `active` rows alone, and then bring the others' residuals up to date."""
-        form, points, rows = kernel.form, kernel.points, np.flatnonzero(active)
-        if kernel is self.whole and not self.linear:
-            sample = kernel.columns.rows[rows[spaced_rows(len(rows), 32)]]
-            self.keeps_whole_rows = self.memory.reused and (
-                len(rows) * mean_length(kernel, sample) < kernel.ring.values.size
-            )
-        columns = columns_of(points, kernel.columns.rows[rows])
-        narrow = uncached(form, points, columns, self.memory.passing(not self.keeps_whole_rows))
-        part = part_of(state, rows, len(columns.rows))
-        steps = self._optimise(narrow, part, tol, budget)[0]
+    def _shrink(self, level: Level, gap: float) -> bool:
+        """Make the rows that can still move a level of their own, if they are few enough."""
+        if level.patience > 0 or level.state.shape[1] <= 2 * self._workspace.capacity:
+            return False
+        margin, tol = self._margin_and_goal(level, gap)
+        active, level.patience = active_rows(level.state, self._goal.epsilon, margin), _ROUNDS
+        if np.count_nonzero(active) >= _SHRINK_TO * len(active):
+            return False
+        rows, kernel = np.flatnonzero(active), level.kernel
+        if level is self._levels[0] and self._reused and not self._linear:
+            length = mean_length(kernel, kernel.columns.rows[rows[spaced_rows(len(rows), 32)]])
+            self._keeps_whole_rows = len(rows) * length < self._passes.lasting_entries
+        level.work, level.target, level.patience = None, None, 0
+        self._levels.append(level.shrunken(rows, tol, level.budget - level.steps))
+        return True
 
-        factors = state[ALPHA, rows] - part[ALPHA, : len(rows)]
-        changed, factors = rows[factors != 0], factors[factors != 0]
-        if self.linear or (kernel is self.whole and self.keeps_whole_rows):
-            self._add_cached(kernel, changed, factors, state)
-        elif len(others := np.flatnonzero(~active & (state[LOWER] < state[UPPER]))):
-            rest = uncached(
-                form, points, columns_of(points, kernel.columns.rows[others]), kernel.ring
-            )
-            theirs = part_of(state, others, len(rest.columns.rows))
-            self._add_uncached(rest, kernel.columns.rows[changed], factors, theirs)
-            state[RESIDUAL, others] = theirs[RESIDUAL, : len(others)]
-        state[:, rows] = part[:, : len(rows)]
-        if kernel is not self.whole:
-            kernel.written_at[:] = -1  # The smaller problem has used the same memory.
-        return max(steps, 1)
+    def _widen(self) -> None:
+        """Return from a shrunken problem to the one above."""
+        solved, level = self._levels.pop(), self._levels[-1]
+        alpha, residual = solved.state[: RESIDUAL + 1, : len(solved.rows)]
+        stale = level.state[LOWER] < level.state[UPPER]
+        stale[solved.rows] = False
+        self._set(level, solved.rows, alpha, np.flatnonzero(stale))
+        level.state[RESIDUAL, solved.rows] = residual
+        level.steps += max(solved.steps, 1)
+
+    def _set(self, level: Level, rows: np.ndarray, alpha: np.ndarray, stale: np.ndarray) -> None:
+        factors = level.state[ALPHA, rows] - alpha
+        level.state[ALPHA, rows] = alpha
+        if len(stale) and factors.any():
+            level.backlog = Backlog(rows[factors != 0], factors[factors != 0], stale)
+
+    def _catch_up(self, level: Level, backlog: Backlog) -> None:
+        """Pass some of a backlog on: by whole rows if those are cheap, else to the stale alone."""
+        (changed, factors, stale), points = backlog, level.kernel.columns.rows
+        cost = len(stale) * self._cost
+        count = len(changed) if self._linear else max(_LONGEST_STEP // cost, 64)
+        whole = self._linear or (level is self._levels[0] and self._keeps_whole_rows)
+        change = Change(changed[:count], points[changed[:count]], factors[:count], whole)
+        if whole:
+            sums = self._passes.sums(self._own_columns(level), change)[stale]
+        else:
+            if level.target is None:
+                own = np.pad(points[stale], (0, padded(len(stale)) - len(stale)), "edge")
+                level.target = Target(own, 0, Room.HALF)
+            sums = self._passes.sums(level.target, change)[: len(stale)]
+        level.state[RESIDUAL, stale] += sums
+        level.backlog = Backlog(changed[count:], factors[count:], stale)
+        if count >= len(changed):
+            level.backlog, level.target = None, level.target if whole else None

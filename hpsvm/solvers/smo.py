@@ -68,7 +68,7 @@ def rates(state: np.ndarray, t: int, epsilon: float) -> tuple[float, float]:
 
 
 @compiled
-def _shifts(state: np.ndarray, t: int, epsilon: float) -> tuple[Any, Any]:
+def shifts(state: np.ndarray, t: int, epsilon: float) -> tuple[Any, Any]:
     """`_rise` and `_fall` of the WIDTH rows from t on."""
     alpha, zero, plus, minus = (
         load(state, ALPHA, t),
@@ -90,7 +90,7 @@ def violation_span(state: np.ndarray, epsilon: float) -> tuple[float, float]:
     """The top and the bottom of `extremes`, quickly."""
     top = depth = doubles(-BLOCKED)
     for t in range(0, state.shape[1], WIDTH):
-        rise, fall = _shifts(state, t, epsilon)
+        rise, fall = shifts(state, t, epsilon)
         residual = load(state, RESIDUAL, t)
         top, depth = larger(top, residual + rise), larger(depth, doubles(0) - (residual + fall))
     return largest(top), -largest(depth)
@@ -165,7 +165,7 @@ def _iterate(
     i: Any = 0
     j: Any = 0
     for t in range(0, size, WIDTH):
-        rise, fall = _shifts(state, t, epsilon)
+        rise, fall = shifts(state, t, epsilon)
         store(scan, _RISE, t, singles(rise))
         store(scan, _FALL, t, singles(fall))
     for t in range(K.shape[0]):

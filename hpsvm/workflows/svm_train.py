@@ -1,5 +1,6 @@
 """What LIBSVM's svm-train does, on our solver and our workers."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,10 +10,11 @@ import numpy as np
 
 from hpsvm.data.checks import MAX_CLASSES, check_classes, check_kernel_matrix, check_magnitude
 from hpsvm.dataset import Dataset
+from hpsvm.drafts import is_stream
 from hpsvm.engine.coordinator import Coordinator
 from hpsvm.engine.dispatch import Dispatcher, Progress
 from hpsvm.engine.problems import make_problem
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Interrupted
 from hpsvm.families import FAMILIES, Family
 from hpsvm.fitted import Model
 from hpsvm.formats import libsvm
@@ -27,6 +29,7 @@ from hpsvm.problem import Problem
 from hpsvm.scoring.calibration import fit_sigmoids
 from hpsvm.scoring.held_out import CALIBRATION_FOLDS, HeldOut, dealt_roles
 from hpsvm.search.space import Point
+from hpsvm.store.checkpoints import CheckpointFolder
 from hpsvm.validation.assessment import squared_correlation
 from hpsvm.validation.splits import HELD, TRAIN
 from hpsvm.workflows.backends import Host
@@ -187,6 +190,26 @@ def _problem(training: Training, X: Matrix, y: np.ndarray, weights: np.ndarray) 
 
 def train(training: Training, keys: WorkerKeys, host: Host, observer: Observer) -> list[str]:
     """Write the model to `keys.out`, or cross-validate. Returns the lines to print."""
+    if is_stream(keys.out) or not os.access(keys.out.parent, os.W_OK):
+        return _train(training, keys, host, observer, None)
+    checkpoints = CheckpointFolder(keys.out)
+    try:
+        lines = _train(training, keys, host, observer, checkpoints)
+    except Interrupted:
+        if checkpoints.path.is_dir():
+            observer.notice(f"the same command carries on from {checkpoints.path}")
+        raise
+    checkpoints.prune()
+    return lines
+
+
+def _train(
+    training: Training,
+    keys: WorkerKeys,
+    host: Host,
+    observer: Observer,
+    checkpoints: CheckpointFolder | None,
+) -> list[str]:
     if not training.folds:
         check_outputs([keys.out], [training.source])
     data = libsvm.read(training.source, libsvm.text_of(training.source))
@@ -204,11 +227,10 @@ def train(training: Training, keys: WorkerKeys, host: Host, observer: Observer) 
         def tick() -> None:
             observer.check()
             if not training.quiet:
-                done, planned = coordinator.tasks_done, coordinator.tasks_planned
-                observer.progress(Progress("fit", done, planned, None))
+                observer.progress(Progress("fit", coordinator.share_of_fit(), 1, None))
 
         budget = host.budget(keys, executor, int(training.cache * 2**20))
-        coordinator = Coordinator(problem, Dispatcher(executor, tick), budget)
+        coordinator = Coordinator(problem, Dispatcher(executor, tick, checkpoints), budget)
         point, sigma = _point(training, data), None
         if training.folds:
             return _validation_lines(problem, coordinator.held_out(point), values)

@@ -25,6 +25,7 @@ from hpsvm.job.file import input_files
 from hpsvm.job.job import Job
 from hpsvm.matrix import values_per_row
 from hpsvm.search import Strategy
+from hpsvm.store.checkpoints import CheckpointFolder
 from hpsvm.store.claim import Claim
 from hpsvm.store.results import Results, serialise
 from hpsvm.summary import Figures, Summary
@@ -63,16 +64,17 @@ class Run:
         self.views: evaluation.Views = {}
         self.search_finished = False
         self.saved = self.reported = -np.inf
+        self.checkpoints = CheckpointFolder(job.out)
 
     def execute(self, executor: Executor, budget: MemoryBudget) -> Summary:
-        self.dispatcher = Dispatcher(executor, self._tick)
+        self.dispatcher = Dispatcher(executor, self._tick, self.checkpoints)
         results = self.results
         self.dispatcher.timeline = Timeline(results.views)
         self.dispatcher.origin = self.observer.started - self.earlier_seconds.get("total", 0)
         state = results.trials, results.earlier, results.pending
         self.coordinator = Coordinator(self.inputs.problem, self.dispatcher, budget, *state)
         self.phase_started = time.monotonic()
-        self.observer.begin(self._summary("running"), lambda: self.dispatcher.usage.tasks > 0)
+        self.observer.begin(self._summary("running"), self._progress_made)
         # A first save shows at once that the file can be written. An old file needs none.
         self.saved = time.monotonic()
         if not self.earlier:
@@ -90,7 +92,14 @@ class Run:
             raise
         if self.search_finished:
             results.pending.clear()
-        return self._save("complete")
+        summary = self._save("complete")
+        if self.search_finished:
+            self.checkpoints.clear()
+        return summary
+
+    def _progress_made(self) -> bool:
+        teams = self.dispatcher.teams
+        return bool(self.dispatcher.usage.tasks or (teams and teams.checkpoints_saved))
 
     def _enter(self, phase: str) -> None:
         now = time.monotonic()
@@ -184,9 +193,9 @@ class Run:
         if self.phase == "test" and self.inputs.test:
             return Progress("test", self.tested, len(self.inputs.test.y), score)
         if self.phase != "search":
-            return Progress(self.phase, coordinator.tasks_done, coordinator.tasks_planned, score)
+            return Progress(self.phase, coordinator.share_of_fit(), 1, score)
         shares = np.minimum((~np.isnan(trials["fold_scores"])).sum(axis=1) / trials["asked"], 1)
-        done = float(np.maximum(shares, trials["failed"]).sum())
+        done = float(np.maximum(shares, trials["failed"]).sum()) + coordinator.trials_under_way()
         return Progress("search", done, max(self.strategy.expected_trials(), len(trials)), score)
 
     def _check_time_left(self, left: float) -> None:
@@ -213,6 +222,8 @@ class Run:
         seconds = {**self.seconds, "total": time.monotonic() - self.observer.started}
         seconds.update(busy=usage.busy_seconds, offered=usage.worker_seconds)
         seconds = {k: v + self.earlier_seconds.get(k, 0.0) for k, v in seconds.items()}
+        teams = self.dispatcher.teams
+        earlier_team = self.earlier.get("largest_team", 1) if self.earlier else 1
         summary: Summary = {
             "status": status,
             **outline(self.job, problem),
@@ -221,6 +232,7 @@ class Run:
             "test": self.test,
             "backend": self.dispatcher.executor.name,
             "workers": max(usage.workers, self.dispatcher.executor.workers),
+            "largest_team": max(teams.largest if teams else 1, earlier_team),
             "tasks": usage.tasks + (self.earlier["tasks"] if self.earlier else 0),
             "runs": 1 + (self.earlier["runs"] if self.earlier else 0),
             "busy": min(seconds["busy"] / seconds["offered"], 1) if seconds["offered"] else None,
@@ -235,6 +247,7 @@ class Run:
         self.results.summary = self._summary(status)
         self.results.views = self.views | self.dispatcher.timeline.views()
         self.claim.replace(serialise(self.results))
+        self.checkpoints.prune()
         self.saved = time.monotonic()
         return self.results.summary
 
@@ -253,6 +266,8 @@ def run_job(job: Job, host: Host, observer: Observer, overwrite: bool) -> Summar
             for message in (f"{job.out} already holds this job's results", *start.caveats):
                 observer.notice(message)
             return results.summary
+        if overwrite:
+            CheckpointFolder(job.out).clear()
         need = job.family.memory_need(inputs.problem)
         executor = stack.enter_context(host.workers(job, need, observer.notice))
         if results.summary:

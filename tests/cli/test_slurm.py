@@ -250,6 +250,23 @@ def test_a_submitted_job_requeues_itself_until_it_is_done(long_job):
     assert_same_results("r.h5", expected)
 
 
+def test_a_fit_outlives_slots_that_are_shorter_than_it(long_fit):
+    arguments, expected = long_fit
+    options = ["--time=10", "--tasks-per-node=3", "--mpi=pmi2", "--out=r.h5"]
+    with submitted(*HPSVM, "submit", *arguments, *options) as job:
+        for run in (1, 2):
+            wait_until(lambda run=run: summary_of("r.h5")["runs"] == run)
+            wait_until(lambda run=run: summary_of("r.h5")["seconds"]["search"] > 1.5 * run)
+            call("scancel", "--signal=USR1", job)
+            wait_until(lambda: state(job) == ["PENDING"])
+            assert list(Path("r.h5.checkpoints").glob("*.npz"))
+            time.sleep(2)
+            call("scontrol", "update", f"JobId={job}", "StartTime=now")
+        assert ended(job) == {"COMPLETED"}
+    assert summary_of("r.h5")["runs"] == 3
+    assert_same_results("r.h5", expected)
+
+
 def test_a_slot_without_progress_ends_the_job_with_the_reason(endless_job):
     with submitted(
         "sbatch", "-N1", "-o", "log", ROOT / "slurm/dask.sbatch", *endless_job, "--out=r.h5"

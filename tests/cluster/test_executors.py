@@ -166,7 +166,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 main(sys.argv[1:])
 """
     done = call(sys.executable, "-c", program, "tune", JOBS / "iris.toml")
-    assert "using 13 workers: the hard limit on open files" in done.stderr
+    assert "using 12 workers: the hard limit on open files" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["threads", "local", DASK])

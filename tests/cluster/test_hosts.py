@@ -30,16 +30,16 @@ pytestmark = [
     pytest.mark.xdist_group("hosts"),
 ]
 MPICH = f"mpiexec -launcher rsh -launcher-exec {HOSTS} -hosts hc1,hc2,hc3 -ppn 1"
-OPEN_MPI = f"mpirun.openmpi --mca plm_rsh_agent {HOSTS} --host hc1,hc2,hc3"
+OPEN_MPI = f"mpirun.openmpi --mca plm_rsh_agent {HOSTS} --host hc1,hc2,hc3 --map-by node"
 
 
 @pytest.fixture
 def launch(open_mpi):
-    def launch(name, *words, **variables):
-        """A process with a task on each host. All that it prints goes to the file `log`."""
-        command = [HOSTS, "step", 3, *words]
+    def launch(name, *words, tasks=3, **variables):
+        """A process with tasks on each host. All that it prints goes to the file `log`."""
+        command = [HOSTS, "step", tasks, *words]
         if name != "dask":
-            launcher = MPICH if name == "mpich" else OPEN_MPI
+            launcher = f"{MPICH if name == 'mpich' else OPEN_MPI} -n {tasks}"
             command = [HOSTS, "hc1", launcher, shlex.join(map(str, words))]
         variables |= WITH_TESTS | (open_mpi if name == "openmpi" else {})
         with (
@@ -104,6 +104,17 @@ def test_the_main_job_the_contract_and_the_check(launch, name, pines_results):
     assert sorted(each["node"] for each in found["workers"]) == ["hc2", "hc3"]
     assert (found["backend"], found["problems"]) == (backend, [])
     assert sorted(os.listdir()) == ["log", "r.h5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("mpich", 2), ("mpich", 5), ("openmpi", 3), ("dask", 3), ("dask", 5)]
+)
+def test_teams_across_the_hosts_give_the_same_model(launch, name, size, long_fit):
+    job, expected = long_fit
+    with launch(name, *TUNE, *job, "--out=r.h5", tasks=size + 1) as process:
+        assert succeeded(process), log()
+    assert summary_of("r.h5")["largest_team"] == size
+    assert_same_results("r.h5", expected)
 
 
 def test_check_finds_a_folder_that_is_not_shared(launch):

@@ -1,5 +1,7 @@
 """The solver for large problems, against the optimality conditions, LIBSVM and the dense one."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 from helpers import blobs, run_in_process, slow, trials_of, wave, write_table
@@ -16,9 +18,9 @@ from hpsvm.kernels.rbf import RBF
 from hpsvm.solvers import decomposition
 from hpsvm.solvers.cache import uncached
 from hpsvm.solvers.forms import form_of
+from hpsvm.solvers.passes import OwnPasses, RingMemory, Room, Target
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.points import columns_of, points_of, spatial_order
-from hpsvm.solvers.shrinking import RingMemory
 from hpsvm.solvers.workspace import new_workspace, whole_kernel
 
 
@@ -31,13 +33,15 @@ def gaussian(X, gamma):
 def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, workspace=None, reused=True):
     points, form = gaussian(X, gamma)
     columns = columns_of(points, np.arange(len(X)))
-    memory, padding = RingMemory(cache, len(columns.rows), reused), (0, len(columns.rows) - len(X))
+    memory, padding = RingMemory(cache, len(columns.rows)), (0, len(columns.rows) - len(X))
     kernel = uncached(form, points, columns, memory.lasting)
     path = Path(np.array(Cs, float), epsilon, 1e-3, 10**7, epsilon > 0, 1e9)
     y, weights = np.pad(y, padding, constant_values=1), np.pad(weights, padding)
     workspace = new_workspace() if workspace is None else workspace
-    solver = decomposition.CachedKernel(kernel, memory, workspace, path, lambda: threads)
-    return solver.solve_path(y, weights)
+    whole = Target(columns.rows, len(columns.rows), Room.LASTING, kernel)
+    with closing(OwnPasses(form, points, memory, lambda: threads)) as passes:
+        solver = decomposition.CachedKernel(whole, passes, workspace, path, reused)
+        return solver.solve_path(y, weights)
 
 
 def assert_optimal(X, y, weights, gamma, Cs, epsilon, solved):

@@ -1,7 +1,8 @@
 """What the five SMO models share: all but the problem that one machine solves."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -141,10 +142,13 @@ class SmoFamily(Family):
         solved = self._solved(problem, task, source, task.folds[position], machines)
         return score_fold(tally, position, source, solved)
 
+    def helper(self, problem: Problem, task: Task) -> AbstractContextManager[Callable[[Any], Any]]:
+        return large.LargeSource(problem, task.setting.kernel).answers()
+
     def run(self, problem: Problem, task: Task) -> TaskSums:
         kernel = task.setting.kernel
         source: KernelSource = (
-            large.LargeSource(problem, kernel)
+            large.LargeSource(problem, kernel, len(task.Cs) * self.solves_per_C)
             if problem.large
             else dense.DenseSource(problem, kernel)
         )

@@ -1,26 +1,27 @@
 """Kernel values straight from the rows, for a problem whose distances no worker could hold."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 
 import numpy as np
 
-from hpsvm.cluster import idle
+from hpsvm.cluster import idle, team
 from hpsvm.families.smo.layout import layout_of
 from hpsvm.families.smo.source import MachineProblem
+from hpsvm.families.smo.teamwork import Answers, Journal, TeamPasses
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.distances import squared_distances_between
 from hpsvm.matrix import spaced_rows
 from hpsvm.problem import Problem
 from hpsvm.solvers.cache import smallest_ring, uncached
-from hpsvm.solvers.decomposition import LARGEST_COMPILED, CachedKernel
+from hpsvm.solvers.decomposition import LARGEST_COMPILED, CachedKernel, run_through
 from hpsvm.solvers.forms import NEAR_CUTOFF, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
+from hpsvm.solvers.passes import OwnPasses, Passes, RingMemory, Room, Target
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.points import Columns
 from hpsvm.solvers.products import block_of
-from hpsvm.solvers.shrinking import RingMemory
 from hpsvm.solvers.workspace import new_workspace
 
 HELD_AT_A_TIME = 256
@@ -47,9 +48,7 @@ class _Buffers:
         # Beyond the machines' whole kernels, a larger ring would only take up memory.
         widths = _widths(problem)
         useful = 10 * int((widths.astype(float) ** 2).sum())
-        self.memory = RingMemory(
-            min(problem.spec.cache, useful), padded(int(widths.max())), bool(len(problem.roles))
-        )
+        self.memory = RingMemory(min(problem.spec.cache, useful), padded(int(widths.max())))
         # Where rows would be overwritten before another fold came, each machine starts the ring
         # afresh. Memory that was just used is much quicker than memory that never was.
         self.shares = problem.scheme != "ovo" or len(widths) == 1 or useful < 3 * problem.spec.cache
@@ -109,10 +108,13 @@ def _neighbour_distance(problem: Problem) -> float:
 
 
 class LargeSource:
-    """It forms only the kernel rows that the task's own machines need."""
+    """It forms only the kernel rows that the task's own machines need.
 
-    def __init__(self, problem: Problem, kernel: Kernel) -> None:
-        self.problem, self.kernel = problem, kernel
+    The task makes about so many `solves` for each of them, by which a long one tells its progress.
+    """
+
+    def __init__(self, problem: Problem, kernel: Kernel, solves: int = 1) -> None:
+        self.problem, self.kernel, self.solves = problem, kernel, solves
         self.layout = layout_of(problem, kernel)
         sample = problem.X[spaced_rows(len(problem.y), 128)]
         distances = problem.derived(
@@ -123,14 +125,31 @@ class LargeSource:
         if kernel.radial and kernel.values(np.array([_neighbour_distance(problem)]))[0] > 1e-4:
             self.training_form = self.form._replace(cutoff=NEAR_CUTOFF)
 
+    def _own_passes(self, buffers: _Buffers) -> closing[OwnPasses]:
+        threads, points = cache(idle.threads), self.layout.points
+        return closing(OwnPasses(self.training_form, points, buffers.memory, lambda: threads()()))
+
+    @contextmanager
+    def answers(self) -> Iterator[Answers]:
+        """What a helper in this task's team needs."""
+        with _borrowed(self.problem, self.kernel) as buffers, self._own_passes(buffers) as passes:
+            passes.load_code()
+            yield Answers(passes)
+
     def problems(
         self, machines: np.ndarray, fold: int | None, path: Path
     ) -> Iterator[MachineProblem]:
         problem, layout, starts = self.problem, self.layout, self.layout.starts
         weights, train = np.zeros(len(problem.y)), problem.train(fold)
         weights[train] = problem.weights[train]
-        weights, threads = weights[layout.rows] * layout.real, cache(idle.threads)
-        with _borrowed(problem, self.kernel) as buffers:
+        weights = weights[layout.rows] * layout.real
+        with _borrowed(problem, self.kernel) as buffers, ExitStack() as stack:
+            own, run = stack.enter_context(self._own_passes(buffers)), run_through
+            passes: Passes = own
+            if leader := team.leader():
+                passes = TeamPasses(own, stack.enter_context(self._own_passes(buffers)), leader)
+                wide = int((_widths(problem)[machines] > LARGEST_COMPILED).sum())
+                run = Journal(leader, max(wide, 1) * self.solves).run
             for p, q, machine in _by_larger_class(problem, machines, np.diff(starts)):
                 spans = [(0, starts[-1])] if q < 0 else [starts[p : p + 2], starts[q : q + 2]]
                 if spans[0][0] != buffers.first:
@@ -143,13 +162,11 @@ class LargeSource:
                     buffers.memory.forget()
                     buffers.written_at = {}
                 known = buffers.written_at.setdefault(machine if q >= 0 else -1, rows.written_at)
-                solver = CachedKernel(
-                    rows._replace(written_at=known),
-                    buffers.memory,
-                    buffers.workspace,
-                    path,
-                    lambda: threads()(),
+                whole = Target(
+                    columns.rows, len(known), Room.LASTING, rows._replace(written_at=known)
                 )
+                means = whole, passes, buffers.workspace, path, bool(len(problem.roles))
+                solver = CachedKernel(*means, run if len(known) > LARGEST_COMPILED else run_through)
                 yield MachineProblem(machine, columns.rows, weights[tiles].ravel(), solver)
 
     def block(self, vectors: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpsvm.matrix import values_per_row
 from hpsvm.problem import Problem
+from hpsvm.solvers.decomposition import LARGEST_COMPILED
 from hpsvm.tasks import Setting, Task, cut, longest_first
 
 # Seconds. Short folds share a task, so that messages do not outweigh the work. A long fold is
@@ -14,6 +15,7 @@ _SHORTEST, _LONGEST = 0.03, 0.25
 # For a large problem or leave-one-out, what is left of a round makes at least this many tasks, if
 # that leaves them long enough for one coordinator to feed 64 workers.
 _ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.07, 0.5
+_ROWS_PER_MEMBER, _LARGEST_TEAM = 2000, 64
 
 
 def _z_order(problem: Problem) -> np.ndarray:
@@ -63,6 +65,28 @@ def _costs(problem: Problem, solves: int, fold: int | None) -> np.ndarray:
     return 2e-5 + (1.5e-9 + (0.4e-9 + 40e-9 * overlap) * solves) * sizes**2
 
 
+def _team(problem: Problem, setting: Setting, machines: range) -> int:
+    """See `Task.team`. A linear machine's passes are too cheap to divide."""
+    if not problem.large:
+        return 0
+    sizes = problem.derived("sizes", lambda: problem.machine_sizes(None)[machine_order(problem)])
+    if (widest := int(sizes[machines.start : machines.stop].max())) <= LARGEST_COMPILED:
+        return 0
+    return 1 if setting.kernel.linear else min(widest // _ROWS_PER_MEMBER, _LARGEST_TEAM)
+
+
+def _tasks(
+    problem: Problem,
+    setting: Setting,
+    Cs: tuple[float, ...],
+    folds: tuple[int, ...],
+    blocks: list[tuple[range, float]],
+) -> list[Task]:
+    return longest_first(
+        [Task(setting, Cs, folds, *each, team=_team(problem, setting, each[0])) for each in blocks]
+    )
+
+
 def plan(
     problem: Problem,
     setting: Setting,
@@ -77,12 +101,12 @@ def plan(
         share = max(costs.sum() * round_size / _ROUND_TASKS, _SHORTEST_LARGE)
         if problem.large:
             blocks = cut(costs, min(share, _LONGEST_LARGE))
-            groups.append(longest_first([Task(setting, Cs, (fold,), *block) for block in blocks]))
+            groups.append(_tasks(problem, setting, Cs, (fold,), blocks))
         elif problem.leave_one_out:
             tasks = _striped(problem, setting, Cs, costs, min(share, _LONGEST / 2))
             groups.append(longest_first(list(tasks)))
         elif len(blocks := cut(costs, _LONGEST)) > 1:
-            groups.append(longest_first([Task(setting, Cs, (fold,), *block) for block in blocks]))
+            groups.append(_tasks(problem, setting, Cs, (fold,), blocks))
         else:
             short[fold] = costs.sum()
     if short:
@@ -105,4 +129,4 @@ def _striped(
 
 def plan_fit(problem: Problem, setting: Setting, C: float, solves: int) -> list[Task]:
     blocks = cut(_costs(problem, solves, None), _SHORTEST)
-    return longest_first([Task(setting, (C,), (), *block) for block in blocks])
+    return _tasks(problem, setting, (C,), (), blocks)

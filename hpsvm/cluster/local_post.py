@@ -1,0 +1,75 @@
+"""The post among one machine's processes, over the connections of `multiprocessing`."""
+
+import multiprocessing
+import sys
+import threading
+import uuid
+from collections.abc import Hashable
+from contextlib import suppress
+from multiprocessing.connection import Client, Connection, Listener
+from typing import Any
+
+from hpsvm.cluster.post import Address, Post
+
+_GONE = (OSError, EOFError, multiprocessing.AuthenticationError)
+
+
+class LocalPost(Post):
+    """One connection serves a pair of processes both ways, with a reading thread at each end.
+
+    Only processes with the same `authkey` are heard. It listens from its first mailbox on.
+    """
+
+    latency, overhead = 2e-4, 6e-5
+
+    def __init__(self, authkey: bytes) -> None:
+        super().__init__()
+        self._authkey, self._lock = authkey, threading.Lock()
+        self._listener: Listener | None = None
+        self._connections: dict[Hashable, Connection] = {}
+
+    def new_address(self) -> Address:
+        if not self._listener:
+            # An abstract name leaves no file behind when its process is killed.
+            name = f"\0hpsvm-{uuid.uuid4().hex}" if sys.platform == "linux" else None
+            self._listener = Listener(name, "AF_UNIX", backlog=128, authkey=self._authkey)
+            self.place = self._listener.address
+            threading.Thread(target=self._accept, args=[self._listener], daemon=True).start()
+        return super().new_address()
+
+    def _accept(self, listener: Listener) -> None:
+        while self._listener:
+            with suppress(*_GONE):
+                connection = listener.accept()
+                self._adopt(connection.recv(), connection)
+        listener.close()
+
+    def _adopt(self, place: Hashable, connection: Any) -> None:
+        self._connections.setdefault(place, connection)
+        threading.Thread(target=self._read, args=[place, connection], daemon=True).start()
+
+    def _read(self, place: Hashable, connection: Connection) -> None:
+        with suppress(*_GONE):
+            while True:
+                self.deliver(*connection.recv())
+        with self._lock, connection:
+            if self._connections.get(place) is connection:
+                del self._connections[place]
+
+    def _connect(self, place: Any) -> Connection:
+        connection = Client(place, "AF_UNIX", self._authkey)
+        connection.send(self.place)
+        return connection
+
+    def transmit(self, address: Address, data: bytes) -> None:
+        with self._lock, suppress(*_GONE):
+            if address.place not in self._connections:
+                self._adopt(address.place, self._connect(address.place))
+            self._connections[address.place].send((address.box, data))
+
+    def close(self) -> None:
+        """Stop listening. Connections end with the processes at their other ends."""
+        if self._listener:
+            self._listener = None
+            with suppress(*_GONE):
+                Client(self.place, "AF_UNIX").close()  # type: ignore[arg-type]  # Wakes `_accept`.

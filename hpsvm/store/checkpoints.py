@@ -1,0 +1,67 @@
+"""The states of long fits, in a folder beside the output: a NumPy archive for each solve.
+
+They are only a shortcut. Whatever is missing or damaged is computed again.
+"""
+
+import io
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from hpsvm.cluster.team_messages import States
+from hpsvm.drafts import Drafts
+from hpsvm.errors import RunError
+
+
+class CheckpointFolder:
+    def __init__(self, output: Path) -> None:
+        self.path = output.with_name(f"{output.name[:200]}.checkpoints")
+        self._finished: set[str] = set()
+
+    def _files(self, task: str) -> list[Path]:
+        with suppress(OSError):
+            return list(self.path.glob(f"{task}-*.npz"))
+        return []
+
+    def load(self, task: str) -> States:
+        states = {}
+        for path in self._files(task):
+            damage = OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile
+            with suppress(*damage), zipfile.ZipFile(path) as archive:
+                # Read whole, so that the archive's checksums are compared before NumPy looks.
+                files = {name: io.BytesIO(archive.read(name)) for name in archive.namelist()}
+                arrays = {Path(name).stem: np.load(file) for name, file in files.items()}
+                if len(arrays) == arrays.pop("arrays", None):
+                    states[path.stem.partition("-")[2]] = arrays
+        return states
+
+    def save(self, task: str, states: States) -> None:
+        try:
+            self.path.mkdir(exist_ok=True)
+        except OSError as error:
+            raise RunError(f"cannot write {self.path}: {error.strerror}") from None
+        for solve, arrays in states.items():
+            with Drafts() as drafts, drafts.binary(self.path / f"{task}-{solve}.npz") as file:
+                np.savez(file, arrays=len(arrays) + 1, **arrays)  # type: ignore[arg-type]
+
+    def finished(self, task: str) -> None:
+        self._finished.add(task)
+
+    def _delete(self, paths: list[Path]) -> None:
+        for path in paths:
+            with suppress(OSError):
+                path.unlink()
+        with suppress(OSError):
+            self.path.rmdir()
+
+    def prune(self) -> None:
+        """Delete the states of the finished tasks, whose results are now safe."""
+        if self._finished:
+            self._delete([path for task in self._finished for path in self._files(task)])
+            self._finished.clear()
+
+    def clear(self) -> None:
+        """Delete all states, and what killed writers left. The caller must be the only writer."""
+        self._delete([*self._files("*"), *self.path.glob(".*.npz.draft-*")])

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,20 @@ def one_core(pinned=True):
         os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     warnings.simplefilter("ignore", UserWarning)
     TuneCV(SVC(), {"C": [1]}, cv=2).fit(np.eye(4), [0, 0, 1, 1])
+
+
+@contextmanager
+def awake():
+    """Keep this process's one core from halting, by a loop that runs only when nothing else does.
+
+    A virtual machine's halted core can take milliseconds to wake, which a cluster's does not.
+    """
+    loop = "import os; os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))\nwhile 1: pass"
+    with subprocess.Popen([sys.executable, "-c", loop]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def outside(*parts):
@@ -93,18 +107,19 @@ class Run(NamedTuple):
 
 
 def command(*words, watch_memory=False):
-    """Run hpsvm as a user would. On request, sample its memory 20 times a second."""
+    """Run hpsvm as a user would. On request, sample its memory, for 3% of the time."""
     start, total, largest = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile("w+") as log:
         words = [sys.executable, "-m", "hpsvm", *map(str, words)]
         process = psutil.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True)
         while watch_memory and process.poll() is None:
+            before = time.perf_counter()
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 sizes = [each.memory_full_info() for each in family]
                 total = max(total, sum(size.pss for size in sizes))
                 largest = max(largest, *(size.rss for size in sizes))
-            time.sleep(0.05)
+            time.sleep(max(0.05, 30 * (time.perf_counter() - before)))
         output = process.communicate()[0]
         if process.returncode:
             log.seek(0)

@@ -4,10 +4,13 @@ python benchmarks/replay.py [CASE...]
 
 The real coordinator runs each search twice, with one MPI worker that remembers its answers. The
 first run times the tasks; to save time, all ten folds are copies of the first. The second run is
-answered from memory: its CPU time is the coordinator's cost, and its wall time the round trips'.
+answered from memory: its wall time is that of the round trips, over shared memory, and its CPU time
+is the coordinator's cost. That leaves out polling for the one worker, since a coordinator with many
+has no cause to wait.
 """
 
 import heapq
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,8 +19,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import ROOT, verdict
+from common import ROOT, awake, verdict
 from stand_ins import pines_sized, write_libsvm
+from threadpoolctl import threadpool_limits
 
 from hpsvm.cluster.launch import detect
 from hpsvm.data.inputs import load_inputs
@@ -39,7 +43,7 @@ CASES = {  # Workers, the efficiency that they must reach, and the job's keys.
     "loo": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "search": "auto"}),
     "loo-one": (64, 0.75, {"train_fraction": 0.5, "cv": "loo", "log2c": 7, "log2g": -9}),
 }
-ANSWERS, SETUP = {}, {}
+ANSWERS, SETUP, POLLING = {}, {}, [0.0]
 
 
 def remembered(case, function, key, spec, task):
@@ -66,7 +70,7 @@ class Recorder(Dispatcher):
     def map(self, calls):
         times = {}
         numbered = (
-            Call((number, call.tag), remembered, (self.case, call.function, *call.args))
+            call and Call((number, call.tag), remembered, (self.case, call.function, *call.args))
             for number, call in enumerate(calls)
         )
         for done in super().map(numbered):
@@ -79,12 +83,27 @@ class Recorder(Dispatcher):
             self.rounds.append([times[number] for number in sorted(times)])
 
 
+def count_polling():
+    """Add up the CPU time of those turns of mpi4py's loop in which it had nothing to do."""
+    from mpi4py.futures._core import Backoff
+
+    sleep, last = Backoff.sleep, [0.0]
+
+    def counted(backoff):
+        idle = backoff.tval > 0
+        sleep(backoff)
+        POLLING[0] += (time.thread_time() - last[0]) * idle
+        last[0] = time.thread_time()
+
+    Backoff.sleep = counted
+
+
 def clocks():
-    return np.array([time.process_time(), time.perf_counter()])
+    return np.array([time.process_time() - POLLING[0], time.perf_counter(), POLLING[0]])
 
 
 def measure(executor, case, job):
-    """The task times by round, and per task the coordinator's seconds and the round trip's."""
+    """The task times by round, and per task the seconds of coordinator, trip and polling."""
     problem = load_inputs(job, lambda notice: None).problem
     problem.roles[:] = problem.roles[0]
     strategy = plan_search(problem, job.request())
@@ -107,7 +126,7 @@ def efficiency(rounds, cost, trip, workers):
     return sum(map(sum, rounds)) / (workers * clock)
 
 
-def report(case, setup, rounds, cost, trip):
+def report(case, setup, rounds, cost, trip, polling):
     workers, target, _ = CASES[case]
     times, share = np.concatenate(rounds), efficiency(rounds, cost, trip, workers)
     verdict(
@@ -120,17 +139,21 @@ def report(case, setup, rounds, cost, trip):
     )
     with_setup = times.sum() / (times.sum() / share + workers * setup)
     print(f"     counting each worker's set-up of {setup:.2f} s: {with_setup:.0%}")
-    for name, each in (("as measured", cost), ("with a free coordinator", 0)):
+    costs = {"as measured": cost, "counting polling": cost + polling, "with a free coordinator": 0}
+    for name, each in costs.items():
         shares = ", ".join(f"{n}: {efficiency(rounds, each, trip, n):.0%}" for n in WORKERS)
         print(f"     {name}: {shares}", flush=True)
 
 
 def as_rank():
+    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[detect().rank]])
+    threadpool_limits(1)
     try:
         executor = join_ranks(detect(), None, "mpi", print)
     except WorkerFinished:
         return
-    with executor, tempfile.TemporaryDirectory() as folder:
+    count_polling()
+    with executor, awake(), tempfile.TemporaryDirectory() as folder:
         write_libsvm(train := Path(folder, "pines.el"), *pines_sized(30))
         large = {"train": train, "scale": "minmax", "cv": "10"}
         for case in sys.argv[1:] or CASES:

@@ -110,8 +110,7 @@ def accumulate(sums: Sums, part: TaskSums) -> Sums:
         elif isinstance(value, Layers):
             if name not in total:
                 total[name] = np.zeros(value.shape, value.values.dtype)
-            for layer, index in enumerate(value.indices.tolist()):  # Quicker than one fancy index.
-                total[name][:, index] += value.values[:, layer]
+            total[name][:, value.indices] += value.values
         elif name not in total:
             total[name] = value.copy()
         elif name in ("support", "faults"):

@@ -48,6 +48,8 @@ def returns_results_and_errors(executor):
     futures = [executor.submit(divide, 6, b) for b in (2, 0, 3)]
     assert (futures[0].result(), futures[2].result()) == (3, 2)
     assert isinstance(futures[1].exception(), ZeroDivisionError)
+    large = np.arange(1_000_000.0)
+    np.testing.assert_array_equal(executor.submit(divide, large, 2).result(), large / 2)
 
 
 def runs_tasks_side_by_side(executor):

@@ -15,12 +15,11 @@ from typing import Any
 
 import numpy as np
 from mpi4py import MPI
-from mpi4py.futures import MPICommExecutor
-from mpi4py.util import pkl5
 
 from hpsvm.cluster import idle, post, resources, shared
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.launch import detect
+from hpsvm.cluster.mpi_pool import comm_executor
 from hpsvm.cluster.mpi_post import RankPost
 from hpsvm.cluster.mpi_sharing import Broadcaster
 from hpsvm.cluster.mpi_watch import Heartbeat, StepWatchdog
@@ -28,34 +27,6 @@ from hpsvm.errors import Notice
 
 _WORLD = MPI.COMM_WORLD
 _ABORT = 1  # A message tag. The executor talks on a communicator of its own.
-
-
-class _BlockingSends(pkl5.Intercomm):
-    """The executor's communicator, with sends that finish before they return.
-
-    MPICommExecutor polls a non-blocking send once a millisecond, and within a node MPICH moves
-    8 kB per poll. A large task's result would take 70 ms, during which rank 0 serves no other
-    worker. Blocking cannot deadlock, because each side only sends to a rank that is waiting.
-    """
-
-    def issend(self, obj: Any, dest: int, tag: int = 0) -> Any:
-        self.send(obj, dest, tag)
-        return pkl5.Request(())
-
-
-class _ParentComm(MPI.Intracomm):
-    """A communicator from which MPICommExecutor derives a `_BlockingSends`, by these two calls."""
-
-    def Create(self, *args: Any, **options: Any) -> Any:
-        return _ParentComm(super().Create(*args, **options))
-
-    def Create_intercomm(self, *args: Any, **options: Any) -> Any:
-        return _BlockingSends(super().Create_intercomm(*args, **options))
-
-
-def _comm_executor() -> MPICommExecutor:
-    # With use_pkl5 it would rewrap our pkl5 communicator, and so lose the blocking sends.
-    return MPICommExecutor(_ParentComm(_WORLD), use_pkl5=False)
 
 
 @cache
@@ -108,7 +79,7 @@ def serve(watchdog: StepWatchdog, report: Notice) -> None:
         heartbeat = Heartbeat(broadcast.leaders, report)
         _rank_post()
         while command != "close":
-            with _comm_executor():
+            with comm_executor():
                 pass
             command, *details = _WORLD.bcast(None)
             if command == "share":
@@ -144,7 +115,7 @@ class MPIExecutor(Executor):
         return self._workers
 
     def _enter(self) -> None:
-        self._pool: Any = self._stack.enter_context(_comm_executor())
+        self._pool: Any = self._stack.enter_context(comm_executor())
 
     def _command(self, command: str, *details: Any) -> None:
         aborts = []

@@ -40,6 +40,10 @@ class Group:
         return sum(task.seconds for task in self.tasks)
 
 
+def _name_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
 def new_trials(problem: Problem) -> Trials:
     return Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
 
@@ -173,9 +177,8 @@ class Coordinator:
     def _team_plan(self, task: Task) -> TeamPlan | None:
         if not (task.team and self.dispatcher.executor.post):
             return None
-        work = self._fingerprint, task.setting, task.Cs, task.folds, task.machines
-        name, args = hashlib.sha256(repr(work).encode()).hexdigest(), (self._key, self._spec, task)
-        return TeamPlan(name[:24], task.team, task.seconds, worker.assist, args)
+        name = _name_of(self._fingerprint, task.setting, task.Cs, task.folds, task.machines)
+        return TeamPlan(name, task.team, task.seconds, worker.assist, (self._key, self._spec, task))
 
     def _outcome(self, row: int, ask: Ask) -> Outcome:
         """Only what was asked for: a replayed search must not see further than it first did."""
@@ -189,7 +192,8 @@ class Coordinator:
         for group in groups:
             if len(group.tasks) > 1 or not group.rows:
                 # The name covers the cut too, in case another version of hpsvm cuts differently.
-                group.key = hashlib.sha256(repr(group.tasks).encode()).hexdigest()[:24]
+                cuts = [(task.machines, task.stripe, task.stage) for task in group.tasks]
+                group.key = _name_of(group.tasks[0], cuts)
             if partial := self.pending.get(group.key):
                 self._seconds_done += sum(group.tasks[number].seconds for number in partial.done)
             yield from self._next_stage(group)
@@ -199,7 +203,8 @@ class Coordinator:
         partial = self.pending.get(group.key, Partial())
         left = [both for both in enumerate(group.tasks) if both[0] not in partial.done]
         for number, task in left:
-            if task.stage > left[0][1].stage or self.trials["failed"][group.rows].any():
+            failed = self.trials.causes and self.trials["failed"][group.rows].any()
+            if failed or task.stage > left[0][1].stage:
                 return
             if task.stage:
                 task = self.family.second_stage(task, partial.sums)

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 _SLOTS, _SHORTEST = 512, 0.002
+_BATCH = 4096  # Spans are entered many at a time, which spares the coordinator.
 
 
 class Timeline:
@@ -17,7 +18,8 @@ class Timeline:
         self.slot = float(views.get("slot_seconds", _SHORTEST))
         busy = views.get("busy", np.empty((0, _SLOTS)))
         both = np.stack([busy, views.get("helping", np.zeros_like(busy))], axis=1)
-        self.lanes = list(both.astype(float))
+        self._table = both.astype(float)
+        self._spans: list[tuple[int, float, float, bool]] = []
         self._lane_of: dict[Hashable, int] = {}
         self._ends: list[float] = []  # Of each lane's last task in this run.
 
@@ -29,19 +31,33 @@ class Timeline:
             full = len(self._ends) >= max(workers, 1)
             self._lane_of[worker] = int(np.argmin(self._ends)) if full else len(self._ends)
             self._ends += [] if full else [end]
-            self.lanes += [np.zeros((2, _SLOTS))] * (len(self._ends) > len(self.lanes))
-        while end >= self.slot * _SLOTS:
-            for lane in self.lanes:
-                lane[:, : _SLOTS // 2], lane[:, _SLOTS // 2 :] = lane[:, ::2] + lane[:, 1::2], 0
-            self.slot *= 2
-        number, start = self._lane_of[worker], max(start, 0)
-        self._ends[number], first, last = end, int(start / self.slot), int(end / self.slot)
-        for row in self.lanes[number][: 1 + helping]:
-            row[first : last + 1] += self.slot
-            row[first] -= start - first * self.slot
-            row[last] -= (last + 1) * self.slot - end
+        lane = self._lane_of[worker]
+        self._ends[lane] = end
+        self._spans.append((lane, start, end, helping))
+        if len(self._spans) >= _BATCH:
+            self._enter_spans()
+
+    def _enter_spans(self) -> None:
+        lanes, starts, ends, helping = map(np.array, zip(*self._spans, strict=True))
+        self._spans = []
+        more = max(len(self._ends) - len(self._table), 0)
+        table = self._table = np.pad(self._table, ((0, more), (0, 0), (0, 0)))
+        while ends.max() >= self.slot * _SLOTS:
+            table[..., : _SLOTS // 2] = table[..., ::2] + table[..., 1::2]
+            table[..., _SLOTS // 2 :], self.slot = 0, 2 * self.slot
+        # A span's start raises the busy share for good, and its end lowers it again.
+        changes = np.zeros((len(table), 2, _SLOTS + 1))
+        for times, sign in ((np.maximum(starts, 0), 1), (ends, -1)):
+            slots, shares = np.divmod(times / self.slot, 1)
+            for row, weights in enumerate((sign, sign * helping)):
+                at = np.ravel_multi_index((lanes, row, slots.astype(int)), changes.shape)
+                np.add.at(changes.ravel(), at, weights * (1 - shares))
+                np.add.at(changes.ravel(), at + 1, weights * shares)
+        table += self.slot * changes.cumsum(axis=2)[..., :-1].round(9).clip(0)
 
     def views(self) -> dict[str, np.ndarray]:
-        busy, helping = np.array(self.lanes, np.float32).reshape(-1, 2, _SLOTS).swapaxes(0, 1)
+        if self._spans:
+            self._enter_spans()
+        busy, helping = self._table.astype(np.float32).swapaxes(0, 1)
         views = {"busy": busy, "slot_seconds": np.array(self.slot)}
         return views | {"helping": helping} if helping.any() else views

@@ -86,13 +86,13 @@ def contents():
     return found
 
 before = contents()
-from hpsvm.cluster import mpi
+from hpsvm.cluster import mpi, mpi_pool
 after = contents()
 assert not [key for key in before if after[key] is not before[key]]
 
 import executor_contract as c
-sent, issend = [], mpi._BlockingSends.issend
-mpi._BlockingSends.issend = lambda *args, **options: sent.append(1) or issend(*args, **options)
+sent, issend = [], mpi_pool.PromptComm.issend
+mpi_pool.PromptComm.issend = lambda *args, **options: sent.append(1) or issend(*args, **options)
 
 def sends_so_far():
     return len(sent)

@@ -57,15 +57,24 @@ def _expansion(
     return _Expansion(vectors, coef[new], solution, found.bias, limits, own, outputs)
 
 
-def _redo_doubtful(
-    tally: Tally, form: Form, each: _Expansion, held: np.ndarray, sums: np.ndarray
+def _in_doubt(sums: np.ndarray, bias: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """(machines, held): where single precision may show in any of `sums`, (machines, Cs, held)."""
+    clear = abs(sums + bias) >= limits[:, 0]
+    if limits[:, 1].any():
+        clear &= abs(sums) >= limits[:, 1]
+    return np.asarray(~clear.all(axis=1) | np.isinf(limits[:, 0, 0]))
+
+
+def _redo(
+    tally: Tally,
+    form: Form,
+    each: _Expansion,
+    held: np.ndarray,
+    columns: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
-    """Compute those of `sums` (Cs, held) that are in doubt from the kernel in double precision."""
-    clear = (abs(sums + each.bias[:, None]) >= each.limits[0]) & (abs(sums) >= each.limits[1])
-    columns, kernel = (
-        np.flatnonzero(~clear.all(axis=0) | np.isinf(each.limits[0, 0])),
-        tally.task.setting.kernel,
-    )
+    """Compute some `columns` of `sums` (Cs, held) from the kernel in double precision."""
+    kernel = tally.task.setting.kernel
     for start in range(0, len(columns) if len(each.vectors) else 0, 64):
         some = columns[start : start + 64]
         K = exact_values(tally.problem, kernel, each.vectors, held[some])
@@ -85,6 +94,8 @@ def _by_kernel(
     vectors = np.flatnonzero(used)
     places = [np.searchsorted(vectors, each.vectors).astype(np.uint64) for each in expansions]
     coefs = [each.coef.astype(precision, copy=False) for each in expansions]
+    bias = np.array([each.bias for each in expansions])[..., None]
+    limits = np.array([each.limits for each in expansions])
     for start in range(0, len(held), HELD_AT_A_TIME):
         some = held[start : start + HELD_AT_A_TIME]
         block = source.block(vectors, some)
@@ -93,7 +104,9 @@ def _by_kernel(
         for each, coef, own, into in zip(expansions, coefs, places, outputs, strict=True):
             add_up(coef, own, block, sums)
             into[:] = sums[each.solution, : len(some)]
-            _redo_doubtful(tally, source.form, each, some, into)
+        doubtful = _in_doubt(outputs, bias, limits)
+        for k in np.flatnonzero(doubtful.any(axis=1)):
+            _redo(tally, source.form, expansions[k], some, np.flatnonzero(doubtful[k]), outputs[k])
         yield outputs
 
 
@@ -127,11 +140,11 @@ def score_fold(
         tally.faults[:, position] |= faults_of(found)
 
     summed = _by_weights if problem.large and task.setting.kernel.linear else _by_kernel
-    start = 0
+    start, bias = 0, np.array([each.bias for each in expansions.values()])[..., None]
     for outputs in summed(tally, source, list(expansions.values()), held):
         count = outputs.shape[2]
+        outputs += bias
         for each, into in zip(expansions.values(), outputs, strict=True):
-            into += each.bias[:, None]
             if len(each.left_out):
                 here = slice(*np.searchsorted(each.left_out, [start, start + count]))
                 into[:, each.left_out[here] - start] = each.left_out_outputs[:, here]

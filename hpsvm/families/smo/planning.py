@@ -14,7 +14,8 @@ from hpsvm.tasks import Setting, Task, cut, longest_first
 _SHORTEST, _LONGEST = 0.03, 0.25
 # For a large problem or leave-one-out, what is left of a round makes at least this many tasks, if
 # that leaves them long enough for one coordinator to feed 64 workers.
-_ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 400, 0.07, 0.5
+_ROUND_TASKS, _SHORTEST_LARGE, _LONGEST_LARGE = 600, 0.045, 0.5
+_MANY = 300  # Machines. More make a task's sums dear to add up, so tasks may be longer.
 _ROWS_PER_MEMBER, _LARGEST_TEAM = 2000, 64
 
 
@@ -61,7 +62,9 @@ def _costs(problem: Problem, solves: int, fold: int | None) -> np.ndarray:
     )
     if problem.large:
         per_entry = 0.25e-9 + 5e-12 * values_per_row(problem.X) + 0.15e-9 * solves * overlap
-        return np.asarray(2e-4 + per_entry * sizes * (sizes + 2000))[machine_order(problem)]
+        scoring = 0 if fold is None else len(problem.held(fold)) * (2e-7 + 8e-8 * solves)
+        costs = 2e-4 + scoring + per_entry * sizes * (sizes + 2000)
+        return np.asarray(costs)[machine_order(problem)]
     return 2e-5 + (1.5e-9 + (0.4e-9 + 40e-9 * overlap) * solves) * sizes**2
 
 
@@ -100,7 +103,7 @@ def plan(
         costs = _costs(problem, len(Cs) * solves_per_C, fold)
         share = max(costs.sum() * round_size / _ROUND_TASKS, _SHORTEST_LARGE)
         if problem.large:
-            blocks = cut(costs, min(share, _LONGEST_LARGE))
+            blocks = cut(costs, min(share, _LONGEST_LARGE * np.clip(len(costs) / _MANY, 1, 4)))
             groups.append(_tasks(problem, setting, Cs, (fold,), blocks))
         elif problem.leave_one_out:
             tasks = _striped(problem, setting, Cs, costs, min(share, _LONGEST / 2))

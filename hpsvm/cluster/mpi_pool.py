@@ -1,0 +1,73 @@
+"""mpi4py's pool of ranks, with less delay and less work for rank 0 in each task."""
+
+import os
+import pickle
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mpi4py import MPI
+from mpi4py.futures import MPICommExecutor
+from mpi4py.util import pkl5
+
+_SPIN = 0.003  # Seconds.
+_LONGEST_PLAIN = 1 << 22  # Bytes.
+
+
+class PromptComm(pkl5.Intercomm):
+    """The executor's communicator, with sends that finish before they return.
+
+    MPICommExecutor polls a non-blocking send once a millisecond, and within a node MPICH moves
+    8 kB per poll. A large task's result would take 70 ms, during which rank 0 serves no other
+    worker. Blocking cannot deadlock, because each side only sends to a rank that is waiting.
+    """
+
+    _last_sent = 0.0
+
+    def issend(self, obj: Any, dest: int, tag: int = 0) -> Any:
+        # One plain message is far cheaper than pkl5's several, but is copied more often.
+        data = pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
+        self.Send(data if len(data) < _LONGEST_PLAIN else b"", dest, tag)
+        if len(data) >= _LONGEST_PLAIN:
+            self.send(obj, dest, tag)
+        self._last_sent = time.monotonic()
+        return pkl5.Request(())
+
+    def recv(
+        self,
+        buf: Any = None,
+        source: int = MPI.ANY_SOURCE,
+        tag: int = MPI.ANY_TAG,
+        status: Any = None,
+    ) -> Any:
+        status = MPI.Status() if status is None else status
+        message = self.Mprobe(source, tag, status)
+        message.Recv(data := bytearray(status.Get_count()))
+        return pickle.loads(data) if data else super().recv(None, status.source, status.tag)
+
+    def iprobe(self, *args: Any, **options: Any) -> bool:
+        """A worker's next task is usually moments away, and waking from a sleep takes longer."""
+        found = super().iprobe(*args, **options)
+        while not found and MPI.COMM_WORLD.rank and time.monotonic() - self._last_sent < _SPIN:
+            os.sched_yield()
+            found = super().iprobe(*args, **options)
+        return found
+
+
+class _ParentComm(MPI.Intracomm):
+    """A communicator from which MPICommExecutor derives a `PromptComm`, by these two calls."""
+
+    def Create(self, *args: Any, **options: Any) -> Any:
+        return _ParentComm(super().Create(*args, **options))
+
+    def Create_intercomm(self, *args: Any, **options: Any) -> Any:
+        return PromptComm(super().Create_intercomm(*args, **options))
+
+
+def comm_executor() -> MPICommExecutor:
+    # Its loops sleep between any two messages, and Linux adds 50 µs to each sleep unless told.
+    with suppress(OSError):
+        Path("/proc/self/timerslack_ns").write_text("1000")
+    # With use_pkl5 it would rewrap our pkl5 communicator, and so lose the blocking sends.
+    return MPICommExecutor(_ParentComm(MPI.COMM_WORLD), use_pkl5=False)

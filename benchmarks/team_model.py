@@ -3,8 +3,8 @@
 A long task runs once on one worker. That gives each pass's time, the serial time before it, and
 its size. Every 40th pass is also cut as teams of 2, 8 and 32 would cut it, and each part is timed.
 A team's pass takes as long as its slowest part, plus a round trip, the leader's time for each
-further message, and the bytes through the leader's link. A new division refills the caches, but larger
-teams get no credit for their larger caches. The real code decides who helps whom, and when.
+further message, and the bytes through the leader's link. A new division refills the caches, but
+larger teams get no credit for their larger caches. The real code decides who helps whom.
 """
 
 import heapq
@@ -46,7 +46,7 @@ class Trace:
     curves: dict = field(default_factory=dict)
 
     def curve(self, network, members):
-        """For each pass, the time at its end and the cost of refilling the caches there."""
+        """The times between the passes, and at each the cost of refilling the caches."""
         if (network, members) not in self.curves:
             serial, own, width, changed, _, new, held = np.array(self.passes).T
             first = np.maximum.accumulate(np.where(new, np.arange(len(new)), 0))
@@ -60,13 +60,9 @@ class Trace:
             trip = network.trip + 2 * network.latency
             talk = trip + (size - 2) * network.message + moved / network.bandwidth
             ends = np.cumsum(serial + own / size * unevenness + talk * (size > 1))
-            self.curves[network, members] = ends, held * 2 * pace / size
+            times = np.r_[0, ends, ends[-1] + self.seconds - (serial + own).sum()]
+            self.curves[network, members] = times, held * 2 * pace / size
         return self.curves[network, members]
-
-    @property
-    def tail(self):
-        """The serial seconds after the last pass."""
-        return self.seconds - sum(each[0] + each[1] for each in self.passes)
 
 
 @contextmanager
@@ -94,8 +90,8 @@ def tracing(expected):
     def slowest_part(passes, target, change, size):
         spare = OwnPasses(passes._form, passes._points, passes._memory, lambda: 1)
         change, seconds = change._replace(cached=False), []
-        for member in range(size):
-            part = teamwork._part(target, member, size)._replace(room=Room.HALF, kernel=None)
+        for tiles in filter(len, teamwork.deal(target, size)):
+            part = teamwork.part_of(target, tiles)._replace(room=Room.HALF)
             spare._kernel(part)
             begin = time.perf_counter()
             sums(spare, part, change)
@@ -148,11 +144,13 @@ class _Running:
         if self.stall > 0:
             self.stall -= TICK
             return False
-        ends = self.trace.curve(network, self.members)[0]
-        times, places = np.r_[0, ends, ends[-1] + self.trace.tail], np.arange(len(ends) + 2.0)
-        self.place = np.interp(np.interp(self.place, places, times) + TICK, times, places)
-        self.team.done = self.trace.passes[min(int(self.place), len(ends) - 1)][4]
-        return self.place >= places[-1]
+        times, at = self.trace.curve(network, self.members)[0], int(self.place)
+        reached = times[at] + (self.place - at) * (times[at + 1] - times[at]) + TICK
+        if (at := int(times.searchsorted(reached, "right")) - 1) == len(times) - 1:
+            return True
+        self.place = at + (reached - times[at]) / (times[at + 1] - times[at])
+        self.team.done = self.trace.passes[min(at, len(times) - 3)][4]
+        return False
 
 
 def round_seconds(jobs, workers, network, set_up=0.0):

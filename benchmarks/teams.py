@@ -31,6 +31,7 @@ from hpsvm.cluster.dask_clusters import start_local
 from hpsvm.cluster.dask_post import WorkerPost
 from hpsvm.cluster.launch import detect
 from hpsvm.cluster.serial import SerialExecutor
+from hpsvm.cluster.team_messages import Request
 from hpsvm.engine.coordinator import Coordinator
 from hpsvm.engine.dispatch import Call, Dispatcher, Done
 from hpsvm.engine.memory import MemoryBudget
@@ -81,18 +82,16 @@ def time_messages():
         leader.read_mail()
         time.sleep(0.01)
 
-    def seconds(size, pause):
+    def seconds(size, copies):
         start = time.perf_counter()
-        leader.ask([(leader.helpers, size)])
-        paused = time.perf_counter() + pause
-        while time.perf_counter() < paused:
-            os.sched_yield()
-        leader.answer_of(leader.helpers[0], time.monotonic() + 10)
-        return time.perf_counter() - start - pause
+        leader.mailbox.send(leader.helpers * copies, Request(0, size))
+        for _ in range(copies):
+            leader._read(leader.mailbox.receive(10))
+        return time.perf_counter() - start
 
-    cases = (8, 0), (8, 0.003), (250_000, 0)
-    trip, own, long = (np.median([seconds(*case) for _ in range(300)]) for case in cases)
-    return trip, own, 250_000 / (long - trip)
+    cases = (8, 1), (8, 17), (250_000, 1)
+    trip, many, long = (np.median([seconds(*case) for _ in range(200)]) for case in cases)
+    return trip, (many - trip) / 16, 250_000 / (long - trip)
 
 
 def measure_real(executor, folder):
@@ -198,9 +197,8 @@ def compare_real(kind, runs, stages):
 
 def simulate_fit(stages, networks):
     passes, seconds = np.array(stages[1][0].trace.passes), stages[1][0].seconds
-    print(
-        f"     {len(passes):,} passes; {1 - passes[:, 1].sum() / seconds:.1%} of {seconds:.0f} s is serial"
-    )
+    serial = 1 - passes[:, 1].sum() / seconds
+    print(f"     {len(passes):,} passes; {serial:.1%} of {seconds:.0f} s is serial")
     for name, network in networks.items():
         times = {n: sum(simulated(stages, n, network)) for n in (1, 2, 4, 8, 16, 32, 64)}
         gains = ", ".join(f"{n}: {times[1] / each:.1f}×" for n, each in times.items())

@@ -177,7 +177,8 @@ class Coordinator:
     def _team_plan(self, task: Task) -> TeamPlan | None:
         if not (task.team and self.dispatcher.executor.post):
             return None
-        name = _name_of(self._fingerprint, task.setting, task.Cs, task.folds, task.machines)
+        data = self._fingerprint if self.dispatcher.checkpoints is not None else ""
+        name = _name_of(data, task.setting, task.Cs, task.folds, task.machines)
         return TeamPlan(name, task.team, task.seconds, worker.assist, (self._key, self._spec, task))
 
     def _outcome(self, row: int, ask: Ask) -> Outcome:

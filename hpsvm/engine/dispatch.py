@@ -69,7 +69,7 @@ class Dispatcher:
         checkpoints: Checkpoints | None = None,
     ) -> None:
         self.executor, self.tick, self.usage = executor, tick, Usage()
-        self._checkpoints = checkpoints
+        self.checkpoints = checkpoints
         self.teams: Teams | None = None  # From the first long task on.
         self._clock: float | None = None
         self.timeline, self.origin = Timeline({}), time.monotonic()
@@ -96,7 +96,7 @@ class Dispatcher:
         """Its future, and its team's number if it has one."""
         if not (call.team and self.executor.post):
             return self.executor.submit(timed, call.function, *call.args), None
-        self.teams = self.teams or Teams(self.executor, self._checkpoints, self._count_helper)
+        self.teams = self.teams or Teams(self.executor, self.checkpoints, self._count_helper)
         posting = self.teams.enlist(call.team, call.tag)
         return self.executor.submit(timed, lead, posting, call.function, *call.args), posting.number
 
@@ -144,8 +144,8 @@ class Dispatcher:
                 self.teams.serve(workers - len(running))
                 served = self.now()
             try:
-                patience = _TEAM_POLL if self.teams and self.teams.forming else _POLL
-                future, arrived = finished.get(timeout=patience)
+                forming = self.teams and self.teams.forming and len(running) < workers
+                future, arrived = finished.get(timeout=_TEAM_POLL if forming else _POLL)
             except queue.Empty:
                 pass
             else:

@@ -60,10 +60,31 @@ def _free(state: np.ndarray, a: np.ndarray) -> np.ndarray:
     return rows[:count]
 
 
-def _sums(kernel: Rows, a: np.ndarray) -> np.ndarray:
-    """Σ a·[x 1] over the columns."""
-    used = np.flatnonzero(a != 0)
-    return np.append(weights_of(kernel, kernel.columns.rows[used], a[used]), a[used].sum())
+@compiled
+def _sums(kernel: Rows, a: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Σ (a − before)·[x 1] over the columns. Then `before` is set to `a`."""
+    rows, factors, count, total = np.empty(len(a), np.int64), np.empty(len(a)), 0, 0.0
+    for t in range(len(a)):
+        rows[count], factors[count] = kernel.columns.rows[t], a[t] - before[t]
+        count, before[t] = count + (a[t] != before[t]), a[t]
+    weights = weights_of(kernel, rows[:count], factors[:count])
+    sums = np.empty(len(weights) + 1)
+    for k in range(len(weights)):
+        sums[k] = weights[k]
+    for k in range(count):
+        total += factors[k]
+    sums[-1] = total
+    return sums
+
+
+@reordered
+def _move(state: np.ndarray, change: np.ndarray, step: float, tol: float) -> bool:
+    """Move the outputs by step·change, and clear `change`. Returns whether it was within `tol`."""
+    beyond = 0
+    for t in range(len(change)):
+        state[RESIDUAL, t] -= step * change[t]
+        beyond, change[t] = beyond + (not abs(change[t]) < tol), 0.0
+    return not beyond
 
 
 def _moments(kernel: Rows, rows: np.ndarray) -> np.ndarray:
@@ -80,6 +101,30 @@ def _moments(kernel: Rows, rows: np.ndarray) -> np.ndarray:
     return moments
 
 
+@compiled
+def _coupled(moments: np.ndarray, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features that some row has, and the upper triangle of their moments plus the ridge."""
+    used, count = np.empty(len(moments), np.uint64), 0
+    for k in range(len(moments)):
+        used[count] = k
+        count += moments[k, k] != 0
+    system = np.empty((count, count))
+    for a in range(count):
+        for b in range(a + 1):
+            system[b, a] = moments[used[a], used[b]]
+        system[a, a] += ridge[used[a]]
+    return used[:count], system
+
+
+def _solved(moments: np.ndarray, ridge: np.ndarray, right: np.ndarray) -> np.ndarray | None:
+    """(moments + diag(ridge))⁻¹ right. Few free rows of sparse data leave many features out."""
+    (used, system), solution = _coupled(moments, ridge), right / ridge
+    if not len(used):
+        return np.asarray(solution)
+    _, solution[used], failed = lapack.dposv(system.T, right[used], lower=True, overwrite_a=True)
+    return None if failed else solution
+
+
 def _stage(
     kernel: Rows, state: np.ndarray, excess: np.ndarray, sigma: float, epsilon: float, tol: float
 ) -> np.ndarray | None:
@@ -92,14 +137,11 @@ def _stage(
     before, descent, total = state[ALPHA].copy(), excess.copy(), np.zeros_like(excess)
     ridge = np.append(np.full(len(excess) - 1, 1 / sigma), 1e-3)
     for _ in range(_STEPS):
-        descent += _sums(kernel, a - before)
-        before[:] = a
-        curvature = _moments(kernel, rows[_free(state, a)])
-        curvature.reshape(-1)[:: len(ridge) + 1] += ridge
-        _, direction, failed = lapack.dposv(curvature.T, descent / sigma, overwrite_a=True)
-        if failed:
+        descent += _sums(kernel, a, before)
+        direction = _solved(_moments(kernel, rows[_free(state, a)]), ridge, descent / sigma)
+        if direction is None:
             return None
-        dw, change[:] = direction[:-1], 0
+        dw = direction[:-1]
         add_products(kernel, dw, direction[-1], change, 0)
 
         # The slope along the direction rises steadily. Its zero is bracketed, and then narrowed.
@@ -118,8 +160,7 @@ def _stage(
             step = 4 * step if high == np.inf else low + share * (high - low)
         total += step * direction
         descent[:-1] -= step * dw
-        state[RESIDUAL] -= step * change[0]
-        if abs(change).max() < tol:
+        if _move(state, change[0], step, tol):
             state[ALPHA] = a
             return total
     return None
@@ -141,7 +182,7 @@ def _advance(
     else:
         some = kernel._replace(columns=columns_of(kernel.points, kernel.columns.rows[rows]))
         part = part_of(state, rows, len(some.columns.rows))
-    excess = _sums(kernel, state[ALPHA]) - np.append(w, 0)
+    excess = _sums(kernel, state[ALPHA], np.zeros(len(active))) - np.append(w, 0)
     if (change := _stage(some, part, excess, sigma, epsilon, tol)) is None:
         return False
     w += change[:-1]
@@ -161,7 +202,8 @@ def primal_start(kernel: Rows, state: np.ndarray, path: Path) -> np.ndarray | No
     rows = kernel.columns.rows
     sample = rows[spaced_rows(len(rows), 64)]
     size = _moments(kernel, sample).trace() / len(sample)  # A row's typical squared norm.
-    w, sigma = _sums(kernel, state[ALPHA])[:-1], min(4 * largest / (top - bottom), 10 / size)
+    w = _sums(kernel, state[ALPHA], np.zeros(len(rows)))[:-1]
+    sigma = min(4 * largest / (top - bottom), 10 / size)
     with np.errstate(all="ignore"):
         gap = top - bottom
         for _ in range(_STAGES):

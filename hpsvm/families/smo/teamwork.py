@@ -1,7 +1,7 @@
 """A large solve in a team: its passes divided among the members, and its state reported.
 
-Of m members, the k-th takes every m-th tile from the k-th on. That spreads the tiles near a narrow
-kernel's working set evenly. Each member caches the kernel rows over its own tiles.
+The columns are dealt to the members in short runs of tiles, which spreads those near a narrow
+kernel's working set evenly. Each member caches the kernel rows over its own columns.
 """
 
 import time
@@ -17,7 +17,7 @@ from hpsvm.solvers.passes import Change, OwnPasses, Room, Target
 from hpsvm.solvers.shrinking import Decomposition
 
 _TYPICAL_CHANGE = 200  # Rows in a round.
-_FEWEST_TILES = 4  # For one member.
+_FEWEST_TILES, _RUNS = 4, 24  # For one member: its tiles, and its runs of them if there are many.
 _SETTLE = 0.3  # Seconds between new divisions of one target, each of which empties the caches.
 # The leader waits for a helper so many times as long as its own part took, and some seconds more.
 _PATIENCE, _LEAST_WAIT = 3, 1.0
@@ -31,15 +31,23 @@ def best_size(seconds: float, most: int, latency: float, overhead: float) -> int
     return size if seconds / size + latency + size * overhead < seconds else 1
 
 
-def _part(target: Target, member: int, size: int) -> Target:
-    points = target.points.reshape(-1, WIDTH)[member::size].ravel()
-    return Target(points, target.rows, target.room) if size > 1 else target
+def deal(target: Target, size: int) -> list[np.ndarray]:
+    """Each member's tiles. Close tiles are quicker together, so runs are as long as stays fair."""
+    tiles = len(target.points) // WIDTH
+    run = min(max(tiles // (_RUNS * size), 1), WIDTH)
+    table = np.arange(-(-tiles // (run * size)) * run * size).reshape(-1, size, run)
+    return [own[own < tiles] for own in table.swapaxes(0, 1)]
+
+
+def part_of(target: Target, tiles: np.ndarray) -> Target:
+    return Target(target.points.reshape(-1, WIDTH)[tiles].ravel(), target.rows, target.room)
 
 
 @dataclass
 class _Division:
     target: Target
     helpers: list[Address]
+    tiles: list[np.ndarray]  # The leader's, and each helper's.
     own: Target
     checked: float  # When it was last found good.
 
@@ -79,12 +87,13 @@ class TeamPasses:
                 self._leader.ask([(division.helpers, (lasting, None, change))])
             return division
         size = self._size(target, change)
-        helpers = self._leader.helpers[: size - 1]
+        helpers, tiles = self._leader.helpers[: size - 1], deal(target, size)
         self._leader.ask(
-            ([helper], (lasting, _part(target, member, size), change))
-            for member, helper in enumerate(helpers, 1)
+            ([helper], (lasting, part_of(target, own), change))
+            for helper, own in zip(helpers, tiles[1:], strict=True)
         )
-        division = _Division(target, helpers, _part(target, 0, size), time.monotonic())
+        own = part_of(target, tiles[0]) if helpers else target
+        division = _Division(target, helpers, tiles, own, time.monotonic())
         self._divisions[lasting] = division
         return division
 
@@ -95,14 +104,14 @@ class TeamPasses:
         if not division.helpers:
             return own
         deadline = time.monotonic() + _PATIENCE * seconds + _LEAST_WAIT
-        sums, size = np.empty((len(target.points) // WIDTH, WIDTH)), 1 + len(division.helpers)
-        sums[::size] = own.reshape(-1, WIDTH)
-        for member, helper in enumerate(division.helpers, 1):
+        sums = np.empty((len(target.points) // WIDTH, WIDTH))
+        sums[division.tiles[0]] = own.reshape(-1, WIDTH)
+        for helper, tiles in zip(division.helpers, division.tiles[1:], strict=True):
             if (answer := self._leader.answer_of(helper, deadline)) is None:
-                part = _part(target, member, size)._replace(room=Room.HALF)
+                part = part_of(target, tiles)._replace(room=Room.HALF)
                 answer = self._spare.sums(part, change._replace(cached=False)).tobytes()
                 self._divisions.clear()  # That helper may have missed its part.
-            sums[member::size] = np.frombuffer(answer).reshape(-1, WIDTH)
+            sums[tiles] = np.frombuffer(answer).reshape(-1, WIDTH)
         return sums.ravel()
 
 

@@ -1,7 +1,7 @@
 """The simulation of teams: measured steps of real tasks, replayed on a stated network.
 
 A long task runs once on one worker. That gives each pass's time, the serial time before it, and
-its size. Every 40th pass is also cut as teams of 2, 8 and 32 would cut it, and each part is timed.
+its size. Every 60th pass is also cut as teams of 2, 8 and 32 would, and each part is timed twice.
 A team's pass takes as long as its slowest part, plus a round trip, the leader's time for each
 further message, and the bytes through the leader's link. A new division refills the caches, but
 larger teams get no credit for their larger caches. The real code decides who helps whom.
@@ -9,9 +9,11 @@ larger teams get no credit for their larger caches. The real code decides who he
 
 import heapq
 import time
+import timeit
 from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -22,7 +24,7 @@ from hpsvm.families.smo import teamwork
 from hpsvm.solvers.passes import OwnPasses, Room
 from hpsvm.solvers.shrinking import Decomposition
 
-SIZES, EVERY = (1, 2, 8, 32), 40
+SIZES, EVERY = (1, 2, 8, 32), 60
 TICK, JOINING = 0.005, 0.03  # Seconds: the simulation's step; from an idle worker to a member.
 
 
@@ -93,9 +95,9 @@ def tracing(expected):
         for tiles in filter(len, teamwork.deal(target, size)):
             part = teamwork.part_of(target, tiles)._replace(room=Room.HALF)
             spare._kernel(part)
-            begin = time.perf_counter()
-            sums(spare, part, change)
-            seconds.append(time.perf_counter() - begin)
+            seconds.append(
+                min(timeit.repeat(partial(sums, spare, part, change), number=1, repeat=2))
+            )
         return max(seconds)
 
     def traced_step(solve):

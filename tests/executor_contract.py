@@ -126,11 +126,14 @@ def count_with_help(goal):
 class Memory(dict):
     """Checkpoints."""
 
+    to_the_end = True
+
     def load(self, task):
         return self.get(task, {})
 
     def save(self, task, states):
         self[task] = self.load(task) | states
+        return True
 
     def finished(self, task):
         pass

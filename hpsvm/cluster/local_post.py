@@ -1,6 +1,8 @@
 """The post among one machine's processes, over the connections of `multiprocessing`."""
 
 import multiprocessing
+import socket
+import struct
 import sys
 import threading
 import uuid
@@ -12,6 +14,11 @@ from typing import Any
 from hpsvm.cluster.post import Address, Post
 
 _GONE = (OSError, EOFError, multiprocessing.AuthenticationError)
+_STALLED = struct.pack("ll", 5, 0)  # Seconds and microseconds after which a frozen peer is cut off.
+
+
+def _socket_of(connection: Connection) -> socket.socket:
+    return socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM)
 
 
 class LocalPost(Post):
@@ -45,6 +52,8 @@ class LocalPost(Post):
         listener.close()
 
     def _adopt(self, place: Hashable, connection: Any) -> None:
+        with _socket_of(connection) as own:
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _STALLED)
         self._connections.setdefault(place, connection)
         threading.Thread(target=self._read, args=[place, connection], daemon=True).start()
 
@@ -65,7 +74,12 @@ class LocalPost(Post):
         with self._lock, suppress(*_GONE):
             if address.place not in self._connections:
                 self._adopt(address.place, self._connect(address.place))
-            self._connections[address.place].send((address.box, data))
+            connection = self._connections[address.place]
+            try:
+                connection.send((address.box, data))
+            except OSError:  # Half a message may have gone, so nothing more can follow it.
+                with _socket_of(connection) as own:
+                    own.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         """Stop listening. Connections end with the processes at their other ends."""

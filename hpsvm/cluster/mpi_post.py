@@ -13,11 +13,9 @@ from hpsvm.errors import RunError
 
 _TAGS = 32_768  # What every MPI has.
 # Seconds. A team's next message is usually due within the first, so the wait begins without sleep.
-_SPIN, _LONGEST_NAP, _LONGEST_SEND = 0.01, 0.002, 1.0
-
-
-def _rest(waited: float) -> None:
-    os.sched_yield() if waited < _SPIN else time.sleep(min(waited / 50, _LONGEST_NAP))
+_SPIN, _LONGEST_NAP = 0.01, 0.002
+# Seconds for which a send is driven. Rank 0 may be busy for long, but it never leaves.
+_TO_WORKER, _TO_COORDINATOR = 1.0, 60.0
 
 
 class RankPost(Post):
@@ -65,10 +63,10 @@ class RankPost(Post):
             if request.Test():
                 return
             self._sending.append(request)
-        start = time.monotonic()
-        while request and (waited := time.monotonic() - start) < _LONGEST_SEND:
+        deadline = time.monotonic() + (_TO_WORKER if address.place else _TO_COORDINATOR)
+        while request and time.monotonic() < deadline:
             self.fetch()
-            _rest(waited)
+            os.sched_yield()
 
     def collect(self, box: int, timeout: float) -> bytes | None:
         waiting, start = self.boxes[box], time.monotonic()
@@ -77,7 +75,7 @@ class RankPost(Post):
             if not waiting.queue:
                 if (waited := time.monotonic() - start) >= timeout:
                     return None
-                _rest(waited)
+                os.sched_yield() if waited < _SPIN else time.sleep(min(waited / 50, _LONGEST_NAP))
         return waiting.get_nowait()
 
     def close(self) -> None:

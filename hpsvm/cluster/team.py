@@ -39,6 +39,8 @@ class Leader:
         self._answers: dict[Address, Any] = {}
         self._unsent: messages.States = {}
         self._serial, self._done, self._members, self._stopping = 0, 0.0, 1, False
+        # Before it has heard what is saved, its own states might replace better ones.
+        self._saving = self._to_the_end = False
         self._started = self._last_save = self._last_report = time.monotonic()
         self._tell(messages.Started(posting.number, mailbox.address, worker_name()))
 
@@ -59,8 +61,8 @@ class Leader:
             case messages.Leaving(address):
                 self.helpers = [each for each in self.helpers if each != address]
                 self._late.discard(address)
-            case messages.Saved(states):
-                self.saved |= states
+            case messages.Saved(states, to_the_end):
+                self.saved, self._saving, self._to_the_end = states, True, to_the_end
             case messages.Stop():
                 self._stopping = True
 
@@ -96,7 +98,8 @@ class Leader:
         """Say now and then how far the task is. After a checkpoint it may have to end."""
         if checkpoint or time.monotonic() - self._last_report > _REPORT:
             self._done, self._last_report = max(self._done, done()), time.monotonic()
-            states, last = self._unsent if checkpoint else {}, checkpoint and self._stopping
+            states = self._unsent if checkpoint and self._saving else {}
+            last = checkpoint and self._stopping
             number, members = self._posting.number, self._members
             self._tell(messages.Report(number, self._done, members, states, last))
             if checkpoint:
@@ -105,8 +108,9 @@ class Leader:
                 raise RunError("the task was stopped")
 
     def finish(self) -> None:
-        """The task's result is not yet safe, and svm-train saves none. A short task may be lost."""
-        states = self._unsent if time.monotonic() - self._started > _SAVE / 20 else {}
+        """A short task is not worth saving."""
+        wanted = self._to_the_end and time.monotonic() - self._started > _SAVE / 20
+        states = self._unsent if wanted else {}
         if states or self._members > 1:
             self._tell(messages.Report(self._posting.number, 1.0, self._members, states))
 

@@ -38,9 +38,10 @@ class Report(NamedTuple):
 
 
 class Saved(NamedTuple):
-    """What earlier attempts at the task have reported."""
+    """What earlier attempts at the task have reported. It comes only if states can be saved."""
 
     states: States
+    to_the_end: bool  # Whether the last states are wanted too.
 
 
 class Stop(NamedTuple):

@@ -274,6 +274,7 @@ class Coordinator:
             if done.error:
                 raise RunError(f"the final fit failed: {describe(done.error)}") from done.error
             total = done.value
+            break  # Before a signal can be heeded, since the total is no longer pending.
         if not (np.isfinite(total["coef"]).all() and np.isfinite(total["bias"]).all()):
             raise RunError("the fit is not finite; scale the data, or lower C or gamma")
         return self.family.assemble(self.problem, setting, total)

@@ -16,15 +16,19 @@ from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.post import Address, Mailbox
 
 _LAST_WORDS = 2.0  # Seconds to wait for states on the way out. A signal leaves four for everything.
+_LONGEST_READING = 0.2  # Seconds. A slow disk must not hold up tasks and signals.
 _MOST_FAILURES = 3  # Of one task's helpers, which may be running out of memory.
 
 
 class Checkpoints(Protocol):
     """Where long tasks' states are kept."""
 
+    to_the_end: bool  # Whether they stand in for finished tasks' results, which nobody saves.
+
     def load(self, task: str) -> messages.States: ...
 
-    def save(self, task: str, states: messages.States) -> None: ...
+    def save(self, task: str, states: messages.States) -> bool:
+        """Returns whether it could."""
 
     def finished(self, task: str) -> None:
         """Its states are needless once its result has been saved."""
@@ -137,8 +141,9 @@ class Teams:
         if team := self.running.get(number):
             self._dismiss_helpers(team)
             team.leader = address
-            if self._checkpoints is not None and (saved := self._checkpoints.load(team.plan.name)):
-                self._mailbox.send([address], messages.Saved(saved))
+            if (store := self._checkpoints) is not None:
+                saved = messages.Saved(store.load(team.plan.name), store.to_the_end)
+                self._mailbox.send([address], saved)
         elif helper := self._helpers.get(number):
             helper.address, helper.worker, helper.since = address, worker, time.monotonic()
             if not helper.team:
@@ -154,8 +159,8 @@ class Teams:
         if team := self.running.get(message.number):
             team.done = max(team.done, message.done)
         if message.states and self._checkpoints is not None:
-            self._checkpoints.save(self._names[message.number], message.states)
-            self.checkpoints_saved += 1
+            name = self._names[message.number]
+            self.checkpoints_saved += self._checkpoints.save(name, message.states)
 
     def _drop_ended_helpers(self) -> None:
         for number, helper in list(self._helpers.items()):
@@ -166,7 +171,8 @@ class Teams:
 
     def serve(self, idle: int) -> None:
         """Call it often, with the number of workers that have no task but perhaps to help."""
-        while message := self._mailbox.receive():
+        deadline = time.monotonic() + _LONGEST_READING
+        while time.monotonic() < deadline and (message := self._mailbox.receive()):
             self._read(message)
         self._drop_ended_helpers()
         now, teams = time.monotonic(), list(self.running.values())

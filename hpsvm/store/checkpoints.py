@@ -12,11 +12,14 @@ import numpy as np
 
 from hpsvm.cluster.team_messages import States
 from hpsvm.drafts import Drafts
-from hpsvm.errors import RunError
+from hpsvm.errors import Notice, RunError
 
 
 class CheckpointFolder:
-    def __init__(self, output: Path) -> None:
+    """With `to_the_end`, finished tasks leave their last states too."""
+
+    def __init__(self, output: Path, notice: Notice, to_the_end: bool = False) -> None:
+        self.to_the_end, self._notice, self._noticed = to_the_end, notice, False
         self.path = output.with_name(f"{output.name[:200]}.checkpoints")
         self._finished: set[str] = set()
 
@@ -37,14 +40,19 @@ class CheckpointFolder:
                     states[path.stem.partition("-")[2]] = arrays
         return states
 
-    def save(self, task: str, states: States) -> None:
+    def save(self, task: str, states: States) -> bool:
+        """A failure gets one notice. The fit itself may well succeed."""
         try:
             self.path.mkdir(exist_ok=True)
-        except OSError as error:
-            raise RunError(f"cannot write {self.path}: {error.strerror}") from None
-        for solve, arrays in states.items():
-            with Drafts() as drafts, drafts.binary(self.path / f"{task}-{solve}.npz") as file:
-                np.savez(file, arrays=len(arrays) + 1, **arrays)  # type: ignore[arg-type]
+            for solve, arrays in states.items():
+                with Drafts() as drafts, drafts.binary(self.path / f"{task}-{solve}.npz") as file:
+                    np.savez(file, arrays=len(arrays) + 1, **arrays)  # type: ignore[arg-type]
+        except (OSError, RunError) as error:
+            if not self._noticed:
+                self._notice(f"a long fit goes on without saving its state: {error}")
+            self._noticed = True
+            return False
+        return True
 
     def finished(self, task: str) -> None:
         self._finished.add(task)
@@ -59,7 +67,8 @@ class CheckpointFolder:
     def prune(self) -> None:
         """Delete the states of the finished tasks, whose results are now safe."""
         if self._finished:
-            self._delete([path for task in self._finished for path in self._files(task)])
+            files = self._files("*")
+            self._delete([path for path in files if path.stem.partition("-")[0] in self._finished])
             self._finished.clear()
 
     def clear(self) -> None:

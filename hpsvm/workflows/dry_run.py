@@ -26,6 +26,7 @@ from hpsvm.validation.splits import draw_fraction
 from hpsvm.workflows.summary import outline
 
 _SAMPLE_TASKS, _SAMPLE_SECONDS = 8, 5.0
+_SERIAL_SHARE = 0.2  # Of a long task's time, roughly: what a team cannot divide.
 
 
 def _bowl(strategy: Strategy) -> Callable[[Point], float]:
@@ -86,6 +87,11 @@ def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
     return measured / planned
 
 
+def _least_seconds(task: Task) -> float:
+    """With as many helpers as it can use."""
+    return task.seconds * (_SERIAL_SHARE + (1 - _SERIAL_SHARE) / max(task.team, 1))
+
+
 def estimate(job: Job, notice: Notice) -> Estimate:
     inputs = load_inputs(job, notice)
     job, problem = inputs.job, inputs.problem
@@ -96,7 +102,7 @@ def estimate(job: Job, notice: Notice) -> Estimate:
     pace = _pace(problem, [task for tasks in rounds for task in tasks])
     rounds.append(job.family.plan_fit(problem, *job.family.setting(trials.points[0])))
     totals = pace * np.array([sum(task.seconds for task in tasks) for tasks in rounds])
-    longest = pace * np.array([max(task.seconds for task in tasks) for tasks in rounds])
+    longest = pace * np.array([max(map(_least_seconds, tasks)) for tasks in rounds])
     offered = job.slurm.jobs * job.slurm.cores if job.backend == "slurm" else resources.cores()
     workers = job.workers or offered
     return {

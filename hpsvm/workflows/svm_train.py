@@ -192,7 +192,7 @@ def train(training: Training, keys: WorkerKeys, host: Host, observer: Observer) 
     """Write the model to `keys.out`, or cross-validate. Returns the lines to print."""
     if is_stream(keys.out) or not os.access(keys.out.parent, os.W_OK):
         return _train(training, keys, host, observer, None)
-    checkpoints = CheckpointFolder(keys.out)
+    checkpoints = CheckpointFolder(keys.out, observer.notice, to_the_end=True)
     try:
         lines = _train(training, keys, host, observer, checkpoints)
     except Interrupted:

@@ -64,7 +64,7 @@ class Run:
         self.views: evaluation.Views = {}
         self.search_finished = False
         self.saved = self.reported = -np.inf
-        self.checkpoints = CheckpointFolder(job.out)
+        self.checkpoints = CheckpointFolder(job.out, observer.notice)
 
     def execute(self, executor: Executor, budget: MemoryBudget) -> Summary:
         self.dispatcher = Dispatcher(executor, self._tick, self.checkpoints)
@@ -267,7 +267,7 @@ def run_job(job: Job, host: Host, observer: Observer, overwrite: bool) -> Summar
                 observer.notice(message)
             return results.summary
         if overwrite:
-            CheckpointFolder(job.out).clear()
+            CheckpointFolder(job.out, observer.notice).clear()
         need = job.family.memory_need(inputs.problem)
         executor = stack.enter_context(host.workers(job, need, observer.notice))
         if results.summary:

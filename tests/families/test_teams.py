@@ -10,13 +10,15 @@ from helpers import blobs, slow, wave
 from scipy.sparse import csr_array
 
 from hpsvm.cluster import team
+from hpsvm.cluster.post import Mailbox, Post
 from hpsvm.cluster.serial import SerialExecutor
+from hpsvm.cluster.team_messages import Posting, Stop
 from hpsvm.cluster.threads import ThreadExecutor
 from hpsvm.engine.coordinator import Coordinator
 from hpsvm.engine.dispatch import Dispatcher
 from hpsvm.engine.memory import MemoryBudget
 from hpsvm.engine.problems import make_problem
-from hpsvm.errors import Interrupted
+from hpsvm.errors import Interrupted, RunError
 from hpsvm.families import FAMILIES
 from hpsvm.families.smo import teamwork
 from hpsvm.scoring.held_out import dealt_roles
@@ -120,9 +122,7 @@ def test_a_fit_that_is_stopped_again_and_again_loses_no_step(case, monkeypatch):
     def paced_mail(leader):
         """The saved states come before the first step, and the order to stop at the set one."""
         read_mail(leader)
-        while (memory and not greeted and not leader.saved) or (
-            len(steps) >= stop_at and not leader.checkpoint_due
-        ):
+        while not leader._saving or (len(steps) >= stop_at and not leader.checkpoint_due):
             time.sleep(0.002)
             read_mail(leader)
         greeted.append(1)
@@ -144,12 +144,39 @@ def test_a_fit_that_is_stopped_again_and_again_loses_no_step(case, monkeypatch):
     assert len(steps) == needed
 
 
+def test_a_leader_reports_no_state_before_it_has_heard_what_is_saved():
+    post = Post()
+    with Mailbox(post) as coordinator, Mailbox(post) as own:
+        leader = team.Leader(own, Posting(coordinator.address, 0))
+        leader.keep("solve", {"steps": np.array(1)})
+        coordinator.send([coordinator.receive().address], Stop())
+        leader.read_mail()
+        with pytest.raises(RunError):
+            leader.report(float, leader.checkpoint_due)
+        assert coordinator.receive()[-2:] == ({}, True)
+
+
+def test_a_signal_just_after_the_last_task_does_not_lose_the_fit():
+    X, y = blobs(300, 2)
+
+    def tick():
+        if dispatcher.usage.tasks:
+            raise Interrupted("by the test")
+
+    with ThreadExecutor(1) as executor:
+        problem = make_problem(FAMILIES["svc"], X, y, np.ones(len(y)), None)
+        dispatcher = Dispatcher(executor, tick)
+        model = Coordinator(problem, dispatcher, MemoryBudget()).fit((("kernel", "rbf"), ("C", 1)))
+    assert model.converged
+
+
 def test_other_rows_do_not_take_up_a_checkpoint(monkeypatch):
     monkeypatch.setattr(team, "_SAVE", 0)
+    wait_for_helpers(monkeypatch, [1])  # By then it has heard from the coordinator.
     X, y = blobs(300, 2)
     memory = Memory()
     for rows in (X, X, np.vstack([X[:-1], X[-1] + 1e-9])):
-        with ThreadExecutor(1) as executor:
+        with ThreadExecutor(2) as executor:
             problem = make_problem(FAMILIES["svc"], rows, y, np.ones(len(y)), None)
             dispatcher = Dispatcher(executor, checkpoints=memory)
             Coordinator(problem, dispatcher, MemoryBudget()).fit((("kernel", "rbf"), ("C", 1.0)))

@@ -9,7 +9,7 @@ STATE = {"solution_0": np.arange(12.0).reshape(2, 6), "depth": np.array(1)}
 
 
 def test_a_damaged_state_is_dropped_and_never_misread():
-    folder = CheckpointFolder(Path("r.h5"))
+    folder = CheckpointFolder(Path("r.h5"), print)
     folder.save("task", {"solve": STATE})
     np.testing.assert_equal(folder.load("task"), {"solve": STATE})
     path = Path("r.h5.checkpoints/task-solve.npz")
@@ -22,7 +22,7 @@ def test_a_damaged_state_is_dropped_and_never_misread():
 
 
 def test_only_finished_tasks_are_pruned():
-    folder = CheckpointFolder(Path("r.h5"))
+    folder = CheckpointFolder(Path("r.h5"), print)
     for task in "ab":
         folder.save(task, {"x": STATE, "y": STATE})
     folder.finished("a")
@@ -32,3 +32,11 @@ def test_only_finished_tasks_are_pruned():
     Path(folder.path, ".b-x.npz.draft-0").touch()
     folder.clear()
     assert not os.listdir()
+
+
+def test_a_folder_that_cannot_be_made_gets_one_notice():
+    Path("r.h5.checkpoints").touch()
+    folder = CheckpointFolder(Path("r.h5"), (notices := []).append)
+    assert [folder.save("task", {"solve": STATE}) for _ in range(2)] == [False, False]
+    assert len(notices) == 1 and "without saving its state" in notices[0]
+    assert not folder.load("task")

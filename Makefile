@@ -22,7 +22,7 @@ lint: $(VENV)/installed-dev
 
 benchmarks: $(VENV)/installed-benchmarks
 	for name in grid peers shortcuts searches scaling cluster faults rome pines flagships scenes replay \
-		files fixed_size large; do \
+		files fixed_size large teams; do \
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

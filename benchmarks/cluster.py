@@ -76,40 +76,51 @@ def cost_per_task():
     verdict("coordinator cost per task", figure, "flat", costs[100_000] < 1.3 * costs[1_000])
 
 
-def wall_time():
+def in_slots(*options):
     """Slots of one minute, ended by Slurm itself. Only its 120 s pause before a rerun is cut."""
-    from common import ROOT, verdict
-
-    from hpsvm.store.results import read_summary
+    from hpsvm.store.results import read_results
 
     def slurm(*command):
         return subprocess.check_output(command, text=True).strip()
 
     with tempfile.TemporaryDirectory() as folder:
-        options = [
-            "--time=1",
-            "--tasks-per-node=2",
-            "--train-fraction=0.9",
-            "--cv=5x4",
-            "--out=r.h5",
-        ]
-        command = [
-            sys.executable,
-            "-m",
-            "hpsvm",
-            "submit",
-            ROOT / "jobs/indian-pines.toml",
-            *options,
-        ]
+        command = [sys.executable, "-m", "hpsvm", "submit", *options, "--time=1", "--out=r.h5"]
         job = subprocess.check_output(command, cwd=folder, text=True).split()[-1]
         while state := slurm("squeue", "-h", "-j", job, "-o", "%r"):
             time.sleep(2)  # Slurm refuses a new start within the second of the last one's end.
             if state == "BeginTime":
                 slurm("scontrol", "update", f"JobId={job}", "StartTime=now")
-        summary = read_summary(Path(folder, "r.h5"))
+        return read_results(Path(folder, "r.h5"))
+
+
+def wall_time():
+    from common import ROOT, verdict
+
+    options = "--tasks-per-node=2", "--train-fraction=0.9", "--cv=5x4"
+    summary = in_slots(ROOT / "jobs/indian-pines.toml", *options).summary
     figure = f"{summary['status']} after {summary['runs']} slots"
     met = summary["status"] == "complete" and summary["runs"] >= 3
     verdict("a job longer than its wall time", figure, "complete, 3 slots or more", met)
+
+
+def long_fit():
+    """On generated rows, one fold and the refit."""
+    import numpy as np
+    from common import command, verdict
+
+    from hpsvm.store.results import read_model
+
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50_000, 10))
+    with tempfile.TemporaryDirectory() as folder:
+        rows, whole = Path(folder, "rows.npz"), Path(folder, "whole.h5")
+        np.savez(rows, X=X, y=X[:, 0] * X[:, 1] + rng.normal(size=len(X)) > 0)
+        options = f"--train={rows}", "--cv=holdout:0.05", "--log2c=5", "--log2g=-3"
+        command("tune", *options, f"--out={whole}")
+        results, expected = in_slots(*options, "--tasks-per-node=2"), read_model(whole).model
+    summary, same = results.summary, np.array_equal(results.predictor.model.coef, expected.coef)
+    figure = f"{summary['tasks']} fits in {summary['runs']} slots, the same model: {same}"
+    verdict("fits longer than a slot", figure, "the same", same and summary["runs"] > 3)
 
 
 if __name__ == "__main__":
@@ -119,4 +130,5 @@ if __name__ == "__main__":
         many_workers()
         if "SLURM_CONF" in os.environ and shutil.which("sbatch"):
             wall_time()
+            long_fit()
         cost_per_task()

@@ -30,6 +30,7 @@ from hpsvm.cluster import team
 from hpsvm.cluster.dask_clusters import start_local
 from hpsvm.cluster.dask_post import WorkerPost
 from hpsvm.cluster.launch import detect
+from hpsvm.cluster.post import Post
 from hpsvm.cluster.serial import SerialExecutor
 from hpsvm.cluster.team_messages import Request
 from hpsvm.engine.coordinator import Coordinator
@@ -141,6 +142,7 @@ class Recorder(Dispatcher):
 
     def __init__(self, executor, *others):
         super().__init__(executor)
+        executor.post, self.usage.workers = Post(), 64  # For the order that many workers get.
         self.stages, self.known, self.since = [], {}, time.perf_counter()
 
     def _run(self, call):
@@ -150,8 +152,7 @@ class Recorder(Dispatcher):
             with tracing(len(task.Cs) if task else 1) as trace:
                 value = call.function(*call.args)
             size = len(pickle.dumps((call.args, value)))
-            plan = TeamPlan("", task.team, task.seconds, None, ()) if task and task.team else None
-            self.known[name] = value, Job(trace.seconds, 0.0, size, plan, plan and trace)
+            self.known[name] = value, Job(trace.seconds, 0.0, size, call.team, call.team and trace)
         return self.known[name]
 
     def map(self, calls):

@@ -15,6 +15,7 @@ from hpsvm.cluster.post import Address, Post
 
 _HANDLER = "hpsvm_post"
 _LONGEST_EVENT = 2000  # Bytes. The scheduler keeps events, so longer messages are called for.
+_UNCLAIMED = 600  # Seconds until such a message is dropped: its client may have been killed.
 _CLIENT = "hpsvm-client-"
 _lock = threading.Lock()
 
@@ -39,6 +40,8 @@ class WorkerPost(Post):
         event = {"box": address.box, "data": data}
         if len(data) > _LONGEST_EVENT:
             self.parcels[parcel := uuid.uuid4().hex] = data
+            loop = self._worker.loop
+            loop.add_callback(loop.call_later, _UNCLAIMED, self.parcels.pop, parcel, None)
             event = {"box": address.box, "parcel": parcel, "place": self.place}
         self._worker.log_event(address.place, event)
 

@@ -11,7 +11,7 @@ from mpi4py import MPI
 from mpi4py.futures import MPICommExecutor
 from mpi4py.util import pkl5
 
-_SPIN = 0.003  # Seconds.
+_SPIN, _LONG = 0.003, 0.2  # Seconds.
 _LONGEST_PLAIN = 1 << 22  # Bytes.
 
 
@@ -23,7 +23,7 @@ class PromptComm(pkl5.Intercomm):
     worker. Blocking cannot deadlock, because each side only sends to a rank that is waiting.
     """
 
-    _last_sent = 0.0
+    _last_message = 0.0
 
     def issend(self, obj: Any, dest: int, tag: int = 0) -> Any:
         # One plain message is far cheaper than pkl5's several, but is copied more often.
@@ -31,7 +31,7 @@ class PromptComm(pkl5.Intercomm):
         self.Send(data if len(data) < _LONGEST_PLAIN else b"", dest, tag)
         if len(data) >= _LONGEST_PLAIN:
             self.send(obj, dest, tag)
-        self._last_sent = time.monotonic()
+        self._last_message = time.monotonic()
         return pkl5.Request(())
 
     def recv(
@@ -44,14 +44,22 @@ class PromptComm(pkl5.Intercomm):
         status = MPI.Status() if status is None else status
         message = self.Mprobe(source, tag, status)
         message.Recv(data := bytearray(status.Get_count()))
+        self._last_message = time.monotonic()
         return pickle.loads(data) if data else super().recv(None, status.source, status.tag)
 
     def iprobe(self, *args: Any, **options: Any) -> bool:
-        """A worker's next task is usually moments away, and waking from a sleep takes longer."""
-        found = super().iprobe(*args, **options)
-        while not found and MPI.COMM_WORLD.rank and time.monotonic() - self._last_sent < _SPIN:
-            os.sched_yield()
-            found = super().iprobe(*args, **options)
+        """A worker's next task is usually moments away, and waking from a sleep takes longer.
+
+        Rank 0 polls less often while tasks are long, in case it shares a core with a worker.
+        """
+        while not (found := super().iprobe(*args, **options)):
+            quiet = time.monotonic() - self._last_message
+            if MPI.COMM_WORLD.rank and quiet < _SPIN:
+                os.sched_yield()
+                continue
+            if not MPI.COMM_WORLD.rank and quiet > _LONG:
+                time.sleep(min(quiet, 1) / 100)
+            break
         return found
 
 

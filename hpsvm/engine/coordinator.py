@@ -2,16 +2,17 @@
 
 import hashlib
 import uuid
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from hpsvm.engine import worker
 from hpsvm.engine.dispatch import Call, Dispatcher, Done, describe
-from hpsvm.engine.memory import MemoryBudget, longest_path
+from hpsvm.engine.memory import MemoryBudget
+from hpsvm.engine.rounds import Group, enter_round, new_trials, plan_round
 from hpsvm.engine.teams import TeamPlan
 from hpsvm.engine.trials import Partial, Trials
 from hpsvm.errors import RunError
@@ -23,79 +24,15 @@ from hpsvm.scoring.held_out import HeldOut, gather
 from hpsvm.scoring.scores import FoldScores
 from hpsvm.search.protocol import Ask, Outcome, Search, tell
 from hpsvm.search.space import Point
-from hpsvm.tasks import Setting, Task, accumulate
-from hpsvm.validation.metrics import METRICS
-
-
-@dataclass
-class Group:
-    """Tasks whose sums belong together, and the trials that they serve."""
-
-    tasks: list[Task]
-    rows: list[int]
-    key: str = ""  # Names its partial sums, if it has any.
-
-    @cached_property
-    def seconds(self) -> float:
-        return sum(task.seconds for task in self.tasks)
+from hpsvm.tasks import Task, accumulate
 
 
 def _name_of(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def new_trials(problem: Problem) -> Trials:
-    return Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
-
-
-def enter_round(
-    problem: Problem, trials: Trials, asks: list[Ask], earlier: Trials | None
-) -> tuple[list[int], int]:
-    """Each ask's row, and how many pairs of setting and fold the round adds.
-
-    That count ignores what an earlier run finished, so that a resumed round is cut as before.
-    """
-    rows: list[int] = []
-    added: dict[Setting, int] = defaultdict(int)
-    for ask in asks:
-        if (row := trials.index.get(ask.point)) is None:
-            row = trials.add(ask.point)
-            if earlier:
-                trials.inherit(row, earlier)
-        more = max((ask.folds or trials.folds) - int(trials["asked"][row]), 0)
-        trials["asked"][row] += more
-        setting = family_of(problem).setting(ask.point)[0]
-        added[setting] = max(added[setting], more)
-        rows.append(row)
-    return rows, sum(added.values())
-
-
-def plan_round(
-    problem: Problem, trials: Trials, rows: Iterable[int], round_size: int
-) -> Iterator[Group]:
-    """The work still missing for these trials. Those that share a setting share a path of C."""
-    paths: dict[Setting, dict[float, int]] = defaultdict(dict)
-    for row in rows:
-        setting, C = family_of(problem).setting(trials.points[row])
-        paths[setting][C] = row
-    # A round ends sooner if its last tasks are short. Narrow kernels take longest to fit, but
-    # leave-one-out's refits take longest at the large C that wide kernels need.
-    order = sorted(paths, key=lambda each: each.kernel.gamma, reverse=not problem.leave_one_out)
-    longest = longest_path(problem)
-    for number, setting in enumerate(order):
-        path, left = paths[setting], round_size * (len(paths) - number) // len(paths)
-        Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
-        missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]
-        missing &= np.arange(trials.folds) < trials["asked"][members, None]
-        alike = defaultdict(list)
-        for fold in np.flatnonzero(missing.any(axis=0)).tolist():
-            alike[missing[:, fold].tobytes()].append(fold)
-        for folds in alike.values():
-            lacking = np.flatnonzero(missing[:, folds[0]])
-            for part in np.array_split(lacking, -(-len(lacking) // longest)):
-                work = setting, tuple(Cs[part].tolist()), tuple(folds), left
-                for tasks in family_of(problem).plan(problem, *work):
-                    yield Group(tasks, members[part].tolist())
+def _longest_first(calls: list[Call]) -> list[Call]:
+    return sorted(calls, key=lambda call: -call.team.seconds if call.team else 0)
 
 
 class Coordinator:
@@ -190,14 +127,23 @@ class Coordinator:
         return Outcome(costs, losses.copy())
 
     def _calls(self, groups: Iterable[Group]) -> Iterator[Call]:
-        for group in groups:
+        """Groups with long tasks go out one per worker at a time, their longest tasks first."""
+        mixed: list[Call] = []
+        for number, group in enumerate(groups, 1):
             if len(group.tasks) > 1 or not group.rows:
                 # The name covers the cut too, in case another version of hpsvm cuts differently.
                 cuts = [(task.machines, task.stripe, task.stage) for task in group.tasks]
                 group.key = _name_of(group.tasks[0], cuts)
             if partial := self.pending.get(group.key):
-                self._seconds_done += sum(group.tasks[number].seconds for number in partial.done)
-            yield from self._next_stage(group)
+                self._seconds_done += sum(group.tasks[k].seconds for k in partial.done)
+            if group.tasks[0].team:
+                mixed += self._next_stage(group)
+            else:
+                yield from self._next_stage(group)
+            if mixed and number % max(self.dispatcher.usage.workers, 1) == 0:
+                yield from _longest_first(mixed)
+                mixed = []
+        yield from _longest_first(mixed)
 
     def _next_stage(self, group: Group) -> Iterator[Call]:
         """The unfinished tasks of the group's first unfinished stage."""

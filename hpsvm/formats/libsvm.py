@@ -84,29 +84,34 @@ def _diagnose(path: Path, text: str, first_line: int, largest: int) -> NoReturn:
 
 
 def _parts(path: Path, chunks: Iterable[str], line: int = 1) -> Iterator[_Part]:
+    import pyarrow
+
     from hpsvm.formats.libsvm_scan import LARGEST_INDEX, scan
 
     for text in chunks:
         raw, lines = text.encode() + b"\n", text.count("\n")
         found, values = scan(np.frombuffer(raw, np.uint8), lines + 1), np.empty(0)
-        with suppress(ValueError):  # The last 0 is reached only if all before it were numbers.
-            values = np.fromstring(found.values.tobytes() + b"0", sep=" ")
+        buffers = map(pyarrow.py_buffer, (found.starts, found.values))
+        texts = pyarrow.LargeStringArray.from_buffers(len(found.indices), *buffers)
+        with suppress(ValueError):  # `to_numpy` would take the time to import pandas.
+            values = np.frombuffer(texts.cast(pyarrow.float64()).buffers()[1], count=len(texts))
         rows = np.repeat(np.arange(len(found.rows)), np.diff(found.rows[:, 3], prepend=0))
         if (
             found.faulty
-            or len(values) != len(found.indices) + 1
+            or len(values) != len(found.indices)
             or not np.isfinite(values).all()
             or not (found.ascending or np.diff(np.sort((rows << 32) + found.indices)).all())
         ):
             _diagnose(path, text, line, LARGEST_INDEX)
         if len(found.rows):
-            labels = np.array([raw[a:b].decode() for a, b in found.rows[:, 1:3].tolist()])
+            spans = zip(*found.rows[:, 1:3].T.tolist(), strict=True)
+            labels = np.array([raw[a:b].decode() for a, b in spans])
             if (several := np.strings.find(labels, ",") >= 0).any():
                 raise InputError(
                     f"{path}, line {line + found.rows[several.argmax(), 0]}: "
                     f"{str(labels[several.argmax()])!r} is several labels; a row may have only one"
                 )
-            yield _Part(labels, line + found.rows[:, 0], rows, found.indices, values[:-1])
+            yield _Part(labels, line + found.rows[:, 0], rows, found.indices, values)
         line += lines
 
 

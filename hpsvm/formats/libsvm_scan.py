@@ -1,4 +1,4 @@
-"""The compiled pass over LIBSVM text. It finds the structure, and leaves the numbers to numpy."""
+"""The compiled pass over LIBSVM text. It finds the structure, and leaves the numbers to Arrow."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ _Q, _I, _D = b"qid"
 class Scan(NamedTuple):
     rows: np.ndarray  # (rows, 4): line from 0, start and end of the label, end of the entries.
     indices: np.ndarray
-    values: np.ndarray  # Their text, separated by spaces.
+    values: np.ndarray  # Their texts, one after another,
+    starts: np.ndarray  # and where each starts and the last ends.
     ascending: bool
     faulty: bool
 
@@ -23,7 +24,7 @@ class Scan(NamedTuple):
 def scan(text: np.ndarray, lines: int) -> Scan:
     """`text` is bytes, and ends with a newline."""
     rows, indices = np.zeros((lines, 4), np.int64), np.empty(len(text) // 4 + 1, np.int32)
-    values = np.empty(len(text), np.uint8)
+    values, starts = np.empty(len(text), np.uint8), np.zeros(len(indices) + 1, np.int64)
     at = line = row = entry = written = words = 0
     previous, ascending, faulty = -1, True, False
     while at < len(text) and not faulty:
@@ -44,8 +45,7 @@ def scan(text: np.ndarray, lines: int) -> Scan:
             at = start = at + 1
             while text[at] > _SPACE and text[at] != _HASH:
                 values[written], written, at = text[at], written + 1, at + 1
-            values[written], written = _SPACE, written + 1
-            indices[entry], entry = index, entry + 1
+            indices[entry], starts[entry + 1], entry = index, written, entry + 1
             ascending, previous, faulty = ascending and index > previous, index, at == start
             continue
 
@@ -58,4 +58,6 @@ def scan(text: np.ndarray, lines: int) -> Scan:
             faulty = True
         else:
             faulty = text[start] != _Q or text[start + 1] != _I or text[start + 2] != _D
-    return Scan(rows[:row], indices[:entry], values[:written], ascending, faulty)
+    return Scan(
+        rows[:row], indices[:entry], values[:written], starts[: entry + 1], ascending, faulty
+    )

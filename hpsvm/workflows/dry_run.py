@@ -9,7 +9,7 @@ import numpy as np
 
 from hpsvm.cluster import resources
 from hpsvm.data.inputs import load_inputs
-from hpsvm.engine.coordinator import enter_round, plan_round
+from hpsvm.engine.rounds import enter_round, plan_round
 from hpsvm.engine.spaces import plan_search
 from hpsvm.engine.trials import Trials
 from hpsvm.errors import Notice

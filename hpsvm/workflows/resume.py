@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hpsvm.data.inputs import Inputs, load_inputs
-from hpsvm.engine.coordinator import new_trials
+from hpsvm.engine.rounds import new_trials
 from hpsvm.engine.spaces import plan_search
 from hpsvm.errors import InputError, Notice
 from hpsvm.job.job import Job, validated

@@ -99,7 +99,8 @@ class Decomposition:
 
     def fingerprint(self) -> str:
         """Of the solve, among those on one kernel. Ask before its first step."""
-        digest = hashlib.sha256(repr((SNAPSHOT_LAYOUT, self._workspace.capacity)).encode())
+        layout = SNAPSHOT_LAYOUT, self._workspace.capacity, self._workspace.wide
+        digest = hashlib.sha256(repr(layout).encode())
         for array in (np.array(self._goal, float), self._whole.points, self._levels[0].state):
             digest.update(array.data)
         return digest.hexdigest()[:24]

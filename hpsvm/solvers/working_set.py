@@ -52,7 +52,8 @@ class Round(NamedTuple):
 @compiled
 def new_working_set(kernel: Rows, workspace: Workspace) -> WorkingSet:
     width, length = len(kernel.columns.rows), kernel.columns.tiles.shape[1]
-    slots = min(width, workspace.capacity)
+    doubled = width >= workspace.wide and kernel.form.kind != IDENTITY
+    slots = min(width, workspace.capacity * (1 + doubled))
     return WorkingSet(
         np.empty(slots, np.int64),
         np.zeros(width, np.bool_),

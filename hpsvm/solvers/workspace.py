@@ -15,6 +15,8 @@ from hpsvm.solvers.points import Columns, Points
 from hpsvm.solvers.products import fill_rows
 
 CAPACITY = 512  # Rows of a working set. Its kernel is a megabyte, which the processor can cache.
+# From so many columns on, passes outweigh SMO. Sets of twice the size then halve their number.
+WIDE = 20_000
 _BAND = 6 * WIDTH  # Rows of a whole kernel that are computed at a time.
 
 
@@ -22,7 +24,8 @@ class Workspace(NamedTuple):
     """What is left in it stays finite, since the solver's vectors read past the rows in use."""
 
     block: np.ndarray  # For a working set's kernel.
-    capacity: int  # The most rows in a working set.
+    capacity: int  # The most rows in a working set,
+    wide: int  # unless its problem has at least so many columns.
     whole: np.ndarray  # For a machine's whole kernel.
     widest: int  # The most columns that `whole` can take.
     common: int  # How many leading columns (half or more) are the same for every machine.
@@ -35,8 +38,8 @@ class Workspace(NamedTuple):
 
 def new_workspace(widest: int = 0) -> Workspace:
     widest, capacity = max(widest, 2 * CAPACITY), CAPACITY
-    block, whole = (np.zeros(n * (n + WIDTH) + WIDTH, np.float32) for n in (capacity, widest))
-    return Workspace(block, capacity, whole, widest, 0, np.zeros(1, bool))
+    block, whole = (np.zeros(n * (n + WIDTH) + WIDTH, np.float32) for n in (2 * capacity, widest))
+    return Workspace(block, capacity, WIDE, whole, widest, 0, np.zeros(1, bool))
 
 
 @compiled

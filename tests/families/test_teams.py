@@ -40,6 +40,7 @@ def small_is_large(monkeypatch):
         monkeypatch.setattr(f"hpsvm.{module}.LARGEST_COMPILED", 0)
     monkeypatch.setattr("hpsvm.problem._LARGE_ROWS", 0)
     monkeypatch.setattr("hpsvm.solvers.workspace.CAPACITY", 64)
+    monkeypatch.setattr("hpsvm.solvers.workspace.WIDE", 600)
     monkeypatch.setattr("hpsvm.solvers.shrinking._LONGEST_STEP", 10**5)
     monkeypatch.setattr("hpsvm.families.smo.planning._ROWS_PER_MEMBER", 10)
     monkeypatch.setattr(teamwork, "best_size", lambda seconds, most, *costs: max(most, 1))

@@ -77,6 +77,7 @@ def test_shrinking_and_neighbourhoods_are_optimal_with_any_cache(seed, n, log_ga
     problem = X, y if regression else np.sign(y), weights, 2.0**log_gamma, [1, 10], 0.2 * regression
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("hpsvm.solvers.workspace.CAPACITY", 64)
+        patch.setattr("hpsvm.solvers.workspace.WIDE", 600)
         patch.setattr("hpsvm.solvers.decomposition.LARGEST_COMPILED", 0)
         lean, ample = solve(*problem, reused=False), solve(*problem, cache=10**7)
     assert_optimal(*problem, lean)

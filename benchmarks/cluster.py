@@ -117,7 +117,7 @@ def long_fit():
         np.savez(rows, X=X, y=X[:, 0] * X[:, 1] + rng.normal(size=len(X)) > 0)
         options = f"--train={rows}", "--cv=holdout:0.05", "--log2c=5", "--log2g=-3"
         command("tune", *options, f"--out={whole}")
-        (job := Path(folder, "job.toml")).touch()
+        (job := Path(folder, "job.toml")).write_text('model = "svc"')
         results, expected = in_slots(job, *options, "--tasks-per-node=2"), read_model(whole).model
     summary, same = results.summary, np.array_equal(results.predictor.model.coef, expected.coef)
     figure = f"{summary['tasks']} fits in {summary['runs']} slots, the same model: {same}"

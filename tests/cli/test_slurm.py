@@ -253,7 +253,7 @@ def test_a_submitted_job_requeues_itself_until_it_is_done(long_job):
 def test_a_fit_outlives_slots_that_are_shorter_than_it(long_fit):
     arguments, expected = long_fit
     options = ["--time=10", "--tasks-per-node=3", "--mpi=pmi2", "--out=r.h5"]
-    Path("job.toml").touch()
+    Path("job.toml").write_text('model = "svc"')
     with submitted(*HPSVM, "submit", "job.toml", *arguments, *options) as job:
         for run in (1, 2):
             wait_until(lambda run=run: summary_of("r.h5")["runs"] == run)

@@ -186,6 +186,14 @@ def summary_of(path):
         return json.loads(file.attrs["summary"])
 
 
+def last_checkpoint(folder="r.h5.checkpoints"):
+    """When a state was last saved."""
+    try:
+        return max((path.stat().st_mtime for path in Path(folder).glob("*.npz")), default=0)
+    except FileNotFoundError:
+        return 0
+
+
 def trials_of(path):
     with h5py.File(path) as file:
         return {name: column[:] for name, column in file["trials"].items()}

@@ -27,6 +27,7 @@ from helpers import (
     WITH_TESTS,
     assert_same_results,
     call,
+    last_checkpoint,
     stand_in_for,
     started,
     summary_of,
@@ -250,17 +251,17 @@ def test_a_submitted_job_requeues_itself_until_it_is_done(long_job):
     assert_same_results("r.h5", expected)
 
 
-def test_a_fit_outlives_slots_that_are_shorter_than_it(long_fit):
+def test_a_fit_outlives_slots_that_are_shorter_than_it(long_fit, monkeypatch):
+    monkeypatch.setenv("HPSVM_CHECKPOINT_SECONDS", "0.3")
     arguments, expected = long_fit
-    options = ["--time=10", "--tasks-per-node=3", "--mpi=pmi2", "--out=r.h5"]
+    options = ["--time=10", "--tasks-per-node=2", "--mpi=pmi2", "--out=r.h5"]
     Path("job.toml").write_text('model = "svc"')
     with submitted(*HPSVM, "submit", "job.toml", *arguments, *options) as job:
-        for run in (1, 2):
-            wait_until(lambda run=run: summary_of("r.h5")["runs"] == run)
-            wait_until(lambda run=run: summary_of("r.h5")["seconds"]["search"] > 1.5 * run)
+        for _ in range(2):
+            before = last_checkpoint()
+            wait_until(lambda before=before: last_checkpoint() > before)
             call("scancel", "--signal=USR1", job)
             wait_until(lambda: state(job) == ["PENDING"])
-            assert list(Path("r.h5.checkpoints").glob("*.npz"))
             time.sleep(2)
             call("scontrol", "update", f"JobId={job}", "StartTime=now")
         assert ended(job) == {"COMPLETED"}

@@ -15,6 +15,7 @@ from helpers import (
     assert_same_results,
     call,
     command,
+    last_checkpoint,
     started,
     summary_of,
     wait_until,
@@ -34,24 +35,16 @@ def in_a_team():
     return summary_of("r.h5").get("largest_team", 1) > 1
 
 
-def saved(folder="r.h5.checkpoints"):
-    """When a state was last saved."""
-    try:
-        return max((path.stat().st_mtime for path in Path(folder).glob("*.npz")), default=0)
-    except FileNotFoundError:
-        return 0
-
-
 @pytest.mark.parametrize("name", LAUNCHES)
 def test_a_signal_saves_a_teams_fit(name, long_fit):
     (job, expected), (launcher, options) = long_fit, LAUNCHES[name]
     words = *launcher, *TUNE, *job, *options, "--out=r.h5"
     with started(*words) as process:
         wait_until(in_a_team)
-        assert not saved()
+        assert not last_checkpoint()
         process.send_signal(signal.SIGTERM)
         assert "finished work is saved" in process.communicate(timeout=30)[1]
-    assert saved() and summary_of("r.h5")["status"] == "interrupted"
+    assert last_checkpoint() and summary_of("r.h5")["status"] == "interrupted"
     assert "Teams       up to 2 workers shared a long fit" in call(*words).stdout
     assert_same_results("r.h5", expected)
     assert os.listdir() == ["r.h5"]
@@ -65,13 +58,15 @@ def test_a_signal_saves_a_teams_fit(name, long_fit):
 def test_killed_members_and_leaders_cost_only_time(name, long_fit):
     job, expected = long_fit
     with started(*TUNE, *job, *LAUNCHES[name][1], "--out=r.h5", variables=OFTEN) as process:
-        wait_until(lambda: in_a_team() and saved())
+        wait_until(lambda: in_a_team() and last_checkpoint())
         workers = [each for each in process.children() if each.num_threads() > 1]
         assert len(workers) == 2
         for worker in workers:  # One leads, and the other helps.
             worker.kill()
             killed = time.time()
-            wait_until(lambda killed=killed: saved() > killed + 0.2 or process.poll() is not None)
+            wait_until(
+                lambda killed=killed: last_checkpoint() > killed + 0.2 or process.poll() is not None
+            )
         errors = process.communicate(timeout=170)[1]
         assert process.returncode == 0 and "Traceback" not in errors, errors
     assert_same_results("r.h5", expected)
@@ -82,7 +77,7 @@ def test_a_fit_that_is_killed_three_times_goes_on_each_time(long_fit):
     words = *TUNE, *job, "--workers=1", "--out=r.h5"
     for _ in range(3):
         with started(*words, variables=OFTEN):
-            wait_until(lambda: saved() and saved_steps() > steps[-1])
+            wait_until(lambda: last_checkpoint() and saved_steps() > steps[-1])
         steps.append(saved_steps())
     assert not summary_of("r.h5")["tasks"]
     call(*words)
@@ -103,7 +98,7 @@ def test_svm_train_forms_teams_shows_its_progress_and_resumes(long_fit):
     alone = call(*words, "alone.model", "--workers=1")
     assert 0 < int(re.search(r"fit: (\d+)%", alone.stderr)[1]) < 100
     with started(*words, "team.model", "--workers=2", variables=OFTEN) as process:
-        wait_until(lambda: saved("team.model.checkpoints"))
+        wait_until(lambda: last_checkpoint("team.model.checkpoints"))
         process.send_signal(signal.SIGINT)
         assert "carries on from team.model.checkpoints" in process.communicate(timeout=30)[1]
     assert call("mpiexec", "-n", 4, *words, "team.model").stdout == alone.stdout

@@ -16,6 +16,7 @@ from hpsvm.cluster.post import Address, Post
 _HANDLER = "hpsvm_post"
 _LONGEST_EVENT = 2000  # Bytes. The scheduler keeps events, so longer messages are called for.
 _UNCLAIMED = 600  # Seconds until such a message is dropped: its client may have been killed.
+_SENDING = 0.02  # Seconds.
 _CLIENT = "hpsvm-client-"
 _lock = threading.Lock()
 
@@ -28,14 +29,16 @@ class WorkerPost(Post):
         self._worker = worker
         self.parcels: dict[str, bytes] = {}  # Until a client calls for them.
 
-    async def _send(self, address: Address, data: bytes) -> None:
+    async def _send(self, address: Address, data: bytes, sent: threading.Event) -> None:
         with suppress(OSError):
             call = getattr(self._worker.rpc(address.place), _HANDLER)
             await call(box=address.box, data=data, reply=False)
+        sent.set()
 
     def transmit(self, address: Address, data: bytes) -> None:
         if not str(address.place).startswith(_CLIENT):
-            self._worker.loop.add_callback(self._send, address, data)
+            self._worker.loop.add_callback(self._send, address, data, sent := threading.Event())
+            sent.wait(_SENDING)  # On a worker of one core, computing would hold up the event loop.
             return
         event = {"box": address.box, "data": data}
         if len(data) > _LONGEST_EVENT:

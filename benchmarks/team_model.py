@@ -1,7 +1,7 @@
 """The simulation of teams: measured steps of real tasks, replayed on a stated network.
 
 A long task runs once on one worker. That gives each pass's time, the serial time before it, and
-its size. Every 60th pass is also cut as teams of 2, 8 and 32 would, and each part is timed twice.
+its size. Every 60th pass is also cut as teams of 2, 8 and 32 would, and each part is timed once.
 A team's pass takes as long as its slowest part, plus a round trip, the leader's time for each
 further message, and the bytes through the leader's link. A new division refills the caches, but
 larger teams get no credit for their larger caches. The real code decides who helps whom.
@@ -92,12 +92,10 @@ def tracing(expected):
     def slowest_part(passes, target, change, size):
         spare = OwnPasses(passes._form, passes._points, passes._memory, lambda: 1)
         change, seconds = change._replace(cached=False), []
-        for tiles in filter(len, teamwork.deal(target, size)):
-            part = teamwork.part_of(target, tiles)._replace(room=Room.HALF)
+        for tiles in filter(len, teamwork.deal(target, np.ones(size))):
+            part = teamwork.columns_in(target, tiles)._replace(room=Room.HALF)
             spare._kernel(part)
-            seconds.append(
-                min(timeit.repeat(partial(sums, spare, part, change), number=1, repeat=2))
-            )
+            seconds.append(timeit.timeit(partial(sums, spare, part, change), number=1))
         return max(seconds)
 
     def traced_step(solve):

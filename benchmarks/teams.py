@@ -183,7 +183,7 @@ def traced_fit(folder, rows):
 
 
 def compare_real(kind, runs, stages):
-    one, two = (np.median([run["seconds"] for run in runs[n]]) for n in (1, 2))
+    one, two = (np.mean([run["seconds"] for run in runs[n]]) for n in (1, 2))
     pairs = " ".join(
         f"{a['seconds'] / b['seconds']:.2f}" for a, b in zip(*runs.values(), strict=True)
     )
@@ -252,7 +252,7 @@ def main(parts, folder):
     np.save(Path(folder, "X.npy"), X[np.isin(y, (1, 5))])
     np.save(Path(folder, "y.npy"), (y[np.isin(y, (1, 5))] == 5).astype(int))
     real = "real" in parts
-    runs = {kind: real_runs(kind, folder, 3 if real else 1) for kind in list(RULES)[: 1 + real]}
+    runs = {kind: real_runs(kind, folder, 5 if real else 1) for kind in list(RULES)[: 1 + real]}
     networks = {name: network_of("mpi", runs["mpi"], *link) for name, link in LINKS.items()}
     print(f"     {network_of('mpi', runs['mpi'])}")
     one_core()

@@ -94,7 +94,7 @@ class Dispatcher:
 
     def _submit(self, call: Call) -> tuple[Future[Any], int | None]:
         """Its future, and its team's number if it has one."""
-        if not (call.team and self.executor.post):
+        if not call.team:
             return self.executor.submit(timed, call.function, *call.args), None
         self.teams = self.teams or Teams(self.executor, self.checkpoints, self._count_helper)
         posting = self.teams.enlist(call.team, call.tag)

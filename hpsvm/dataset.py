@@ -26,11 +26,17 @@ class Dataset:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # Those set aside on request.
     unit: str = "line"  # What `lines` counts.
     form: str = ""  # How the file was understood.
+    numbers: np.ndarray | None = None  # Of the file's rows of data, from 0; None if it has all.
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        return np.arange(self.X.shape[0]) if self.numbers is None else self.numbers
 
     def part(self, rows: np.ndarray) -> "Dataset":
         return replace(
             self,
             X=self.X[rows],
+            numbers=self.row_numbers[rows],
             labels=None if self.labels is None else self.labels[rows],
             lines=None if self.lines is None else self.lines[rows],
             columns={name: column[rows] for name, column in self.columns.items()},

@@ -63,18 +63,36 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Reduction:
+    """Fewer features: x ↦ (x[kept] − centre)·axes. Either step may be left out."""
+
+    kept: np.ndarray | None = None
+    centre: np.ndarray | None = None
+    axes: np.ndarray | None = None
+
+    def apply(self, X: Matrix) -> Matrix:
+        if self.kept is not None:
+            X = in_columns(X, self.kept) if sparse.issparse(X) else X[:, self.kept]
+        return X if self.axes is None else (X - self.centre) @ self.axes
+
+
+@dataclass(frozen=True)
 class Scaling:
-    """x ↦ (x − offset) / scale."""
+    """x ↦ (x − offset) / scale, and then any reduction."""
 
     method: str
     offset: np.ndarray
     scale: np.ndarray
     columns: np.ndarray | None = None  # For sparse data, whose offset is 0: those that are scaled.
+    reduction: Reduction | None = None
 
     def undo(self, X: np.ndarray) -> np.ndarray:
         return X * self.scale + self.offset
 
     def apply(self, X: Matrix) -> Matrix:
+        return self.reduction.apply(self._scaled(X)) if self.reduction else self._scaled(X)
+
+    def _scaled(self, X: Matrix) -> Matrix:
         if self.columns is None:
             return (X - self.offset) / self.scale
         if self.method == "none":

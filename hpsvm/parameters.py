@@ -36,6 +36,7 @@ class Parameter:
     tie_order: int | None = None
     smoother_when_larger: bool = False
     natural_ends: tuple[str, ...] = ()  # A best value on these ends of a range needs no warning.
+    prepares: bool = False  # Whether it changes the rows or their weights, and not the model.
 
     def allows(self, value: float) -> bool:
         above = value > self.least or (self.least_allowed and value == self.least)
@@ -58,7 +59,11 @@ PARAMETERS = {
         (3.0,), whole=True, logarithmic=False, tie_order=1, natural_ends=("lower", "upper")
     ),
     "coef0": Parameter((0.0,), least=-inf, logarithmic=False),
+    "select": Parameter(whole=True, tie_order=-2, prepares=True),
+    "pca": Parameter(whole=True, tie_order=-1, prepares=True),
+    "class_weight": Parameter(tie_order=6, prepares=True),
 }
+PREPARING = tuple(name for name, parameter in PARAMETERS.items() if parameter.prepares)
 
 
 class Scales(NamedTuple):

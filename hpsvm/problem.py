@@ -1,5 +1,6 @@
 """The training data as the families see it, and its division into binary machines."""
 
+import copy
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -9,10 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.sparse import issparse
 
-from hpsvm.fitted import Scheme
+from hpsvm.fitted import Reduction, Scheme
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.distances import kernel_distances, squared_distances
 from hpsvm.matrix import Centred, Matrix, centre_of, centred, packed, spread_of, unpacked
+from hpsvm.validation.metrics import metric_of
 from hpsvm.validation.splits import HELD, TRAIN
 
 DEFAULT_MAX_ITER = 10_000_000
@@ -65,10 +67,13 @@ def arrange(
 class Problem:
     """The arrays of `arrange`, with what a worker derives from them once."""
 
-    def __init__(self, spec: Spec, arrays: dict[str, np.ndarray]) -> None:
+    def __init__(
+        self, spec: Spec, arrays: dict[str, np.ndarray], reduction: Reduction | None = None
+    ) -> None:
         self.spec, self.arrays = spec, arrays
+        self.reduction = reduction  # What made these rows from a job's, if they are a view.
         self.X, self.y, self.roles = unpacked("X", arrays), arrays["y"], arrays["roles"]
-        self.sparse = issparse(self.X)
+        self.sparse, self.metric = issparse(self.X), metric_of(spec.metric)
         self.order = arrays["order"]
         self.weights = arrays["weights"].copy()  # numba compiles anew for read-only arrays.
         self.classes = int(self.y[-1]) + 1 if spec.classifies else 0
@@ -79,6 +84,12 @@ class Problem:
             self.scheme = "ova" if one_vs_all and self.classes > 2 else "ovo"
         self._derived: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
+
+    def reweighted(self, weights: np.ndarray) -> "Problem":
+        """It shares all that is `derived`, which therefore must not depend on the weights."""
+        other = copy.copy(self)
+        other.weights, other.arrays = weights, self.arrays | {"weights": weights}
+        return other
 
     @property
     def large(self) -> bool:

@@ -1,8 +1,23 @@
 """The summary of a run: what `--json` prints. docs/results.md explains its keys."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 Figures = dict[str, Any]  # Of a test; their names depend on the kind of target.
+
+
+class RunName(NamedTuple):
+    """One of a study's runs."""
+
+    variant: str
+    repeat: int  # From 0. It is added to the seed.
+    fold: int | None  # The outer fold, from 0.
+    permutation: int  # From 1; 0 for the true labels.
+
+    @property
+    def title(self) -> str:
+        parts = [f"variant {self.variant}"] * bool(self.variant) + [f"repeat {self.repeat}"]
+        parts += [f"outer fold {self.fold}"] * (self.fold is not None)
+        return ", ".join(parts + [f"permutation {self.permutation}"] * bool(self.permutation))
 
 
 class DataShape(TypedDict):
@@ -36,6 +51,7 @@ class Best(TypedDict):
     search_score: NotRequired[float]
     trial: NotRequired[int]
     support_vectors: NotRequired[int]
+    features: NotRequired[list[str]]  # Those that `select` has kept.
     lssvmlab: NotRequired[dict[str, float | None]]
 
 
@@ -47,10 +63,48 @@ class Findings(TypedDict):
     best: Best
 
 
-class Summary(Outline, Findings):
+class RunSummary(Outline, Findings):
     status: str
     search_finished: bool
     test: Figures | None
+    warnings: list[str]
+    run: NotRequired[dict[str, Any]]  # In a study: its `RunName`.
+
+
+class Assessment(TypedDict):
+    """Of one variant, over its finished runs on the true labels."""
+
+    count: int
+    mean: dict[str, float]
+    sd: dict[str, float | None]
+    classes: list[dict[str, Any]]
+    validation: dict[str, float | None]
+    p_value: NotRequired[float]
+    shuffled: NotRequired[dict[str, float | None]]
+
+
+class Comparison(TypedDict):
+    variants: list[str]
+    figure: str
+    difference: float  # The second's less the first's.
+    test: str
+    p_value: float | None
+
+
+class Study(Assessment):
+    """The assessment is the first variant's."""
+
+    repeats: int
+    outer_cv: str | None
+    permutations: int
+    planned: int
+    figure: str  # What the p-values are about: a test figure, or "validation".
+    variants: NotRequired[dict[str, Assessment]]
+    comparisons: NotRequired[list[Comparison]]
+    runs: list[RunSummary]
+
+
+class Summary(RunSummary):
     backend: str
     workers: int
     largest_team: NotRequired[int]  # Files of format versions 1 and 2 lack it.
@@ -58,7 +112,7 @@ class Summary(Outline, Findings):
     runs: int
     busy: float | None
     seconds: dict[str, float]
-    warnings: list[str]
+    study: NotRequired[Study]
     file: NotRequired[str]
 
 
@@ -67,6 +121,7 @@ class Estimate(Outline):
 
     status: str
     exact: bool
+    searches: int
     trials: int
     rounds: int
     tasks: int

@@ -14,6 +14,9 @@ import numpy as np
 from hpsvm.kernels import Kernel, kernel_of
 
 _KERNEL_KEYS = ("kernel", *vars(Kernel()))
+_VIEW_KEYS = ("select", "pca", "view")  # The last numbers TuneCV's choices of pipeline.
+
+View = tuple[tuple[str, float], ...]  # The parameters of what is fitted within each fold.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Setting:
     def __getitem__(self, name: str) -> float:
         """0 for a parameter that the model does not have."""
         return dict(self.others).get(name, 0.0)
+
+    @property
+    def view(self) -> View:
+        """If there is one, a task has a single fold."""
+        return tuple(pair for pair in self.others if pair[0] in _VIEW_KEYS)
 
 
 def setting_of(point: Iterable[tuple[str, Any]], path: str) -> tuple[Setting, float]:
@@ -46,6 +54,7 @@ class Task:
     seconds: float  # A rough cost, from the sizes alone.
     stripe: tuple[int, int] = (0, 1)  # (k, n): this is the k-th of n tasks that divide the rows.
     outputs: bool = False  # Whether the held-out outputs are wanted, and not only their score.
+    pair_outputs: bool = False  # And those of all class pairs, for a calibration.
     stage: int = 0  # A task of stage 1 waits for its group's tasks of stage 0.
     given: Any = field(default=None, repr=False, compare=False)  # What it gets of their sums.
     # The most workers that can share it. From 1 on it is a long task, which saves its state.
@@ -85,6 +94,7 @@ class _Sums(TypedDict, Generic[Array], total=False):
     support: Array  # (Cs, folds, bytes): a bit for each row that is a support vector.
     scores: Array  # (Cs, folds, terms), from a task that scores its folds itself.
     losses: Array  # The same shape.
+    details: Array  # (Cs, folds): see `FoldScores`.
     moments: Array  # (entries,): a fixed-size model's first stage.
     # Of a final fit, as in `Model`.
     coef: Array

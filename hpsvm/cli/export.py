@@ -16,7 +16,7 @@ def export(
         option("NAME", "How the files' names start. Default: the results file's, without .h5."),
     ] = None,
 ) -> None:
-    """Write NAME.model and NAME.range for LIBSVM's tools, and NAME-trials.csv."""
+    """Write the trials, each row's prediction and a study's table; and the model for LIBSVM."""
     from hpsvm.workflows import export
 
     stem = out or results

@@ -47,7 +47,7 @@ def _key_parameter(name: str) -> inspect.Parameter:
     field, flag = FIELDS[name], name.replace("_", "-")
     text = str(field.description)
     kind: Any = Annotated[Text, option(str(field.title), text)]
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         kind = Annotated[bool | None, option("", text, f"--{flag}/--no-{flag}")]
     elif name in _REPEATABLE:
         kind = Annotated[list[str] | None, option(str(field.title), text)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpsvm.engine.dispatch import Progress
 
-_UNITS = {"search": "trials", "map": "pixels"}
+_UNITS = {"search": "trials", "study": "runs", "map": "pixels"}
 _IN_PERCENT = ("fit", "refit")
 
 

@@ -51,6 +51,14 @@ def predict(
             help="Write each class's probability, if the model was tuned with --probability.",
         ),
     ] = False,
+    decision_values: Annotated[
+        bool,
+        typer.Option("--decision-values", help="Write the classifier's outputs beside its labels."),
+    ] = False,
+    identifier: Annotated[
+        str | None,
+        option("COLUMN", "Copy this column of INPUT in front of each prediction.", "--id"),
+    ] = None,
     nodata: Annotated[float | None, option("X", str(FIELDS["nodata"].description))] = None,
     tile: Annotated[int | None, option("N", "Read a scene N × N pixels at a time.", min=1)] = None,
     job: options.WorkerJob = None,
@@ -63,7 +71,8 @@ def predict(
         from hpsvm.job.file import load_worker_keys
         from hpsvm.workflows.predict import Request, predict_file
 
-        request = Request(results, data, confidence, tile, nodata, probabilities, error_bars, steps)
+        extras = probabilities, error_bars, steps, decision_values, identifier
+        request = Request(results, data, confidence, tile, nodata, *extras)
         with options.as_coordinator(
             terminal, lambda: load_worker_keys(job, keys | {"out": out}), keys["backend"]
         ) as (workers, host):

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from hpsvm.cli.options import Json
-from hpsvm.cli.output import duration, print_json
+from hpsvm.cli.output import duration, plain, print_json
 from hpsvm.cli.summary import describe_job, print_summary, print_table
+from hpsvm.study_table import text_table
 from hpsvm.summary import Summary
 
 _WIDEST_CONFUSION = 24
@@ -25,11 +26,14 @@ def show(
     if as_json:
         print_json(summaries[0] if len(results) == 1 else {"results": summaries})
     elif len(results) > 1:
-        _compare(summaries)
+        _compare(summaries, results)
     else:
         print(describe_job(summaries[0]))
         print_summary(summaries[0], str(results[0]))
-        if "classes" in (test := summaries[0]["test"] or {}):
+        if "study" in summaries[0]:
+            print()
+            print_table(text_table(summaries[0]))
+        elif "classes" in (test := summaries[0]["test"] or {}):
             _print_classes(test)
 
 
@@ -51,33 +55,39 @@ def _print_classes(test: dict[str, Any]) -> None:
     print_table([["true \\ predicted", *labels], *body])
 
 
-def _compare(summaries: list[Summary]) -> None:
+def _compare(summaries: list[Summary], paths: list[Path]) -> None:
+    from hpsvm.workflows.origins import job_but_for_seed
+
     def figure(value: float | None) -> str:
         return "-" if value is None else f"{value:.4g}"
 
     rows = [
         ["File", "Status", "Model", "Seed", "Trials", "C", "gamma", "Validation", "Test", "Time"]
     ]
-    tested: dict[str, list[float]] = {}
-    for summary in summaries:
-        best, test = summary["best"], summary["test"] or {}
+    tested: dict[tuple[str, str], dict[int, tuple[float, Path]]] = {}  # By job, and then by seed.
+    for summary, path in zip(summaries, paths, strict=True):
+        best, study = summary["best"], summary.get("study")
+        test = study["mean"] if study else summary["test"] or {}
         name = "mse" if "mse" in test else "accuracy"
-        if test:
-            tested.setdefault(name, []).append(test[name])
+        if test and not study:
+            alike = tested.setdefault((name, job_but_for_seed(path, summary)), {})
+            alike[summary["seed"]] = test[name], path
         rows.append(
             [
                 *(str(summary[key]) for key in ("file", "status", "model", "seed", "trials")),
                 *(figure(best["params"][key]) for key in ("C", "gamma")),
                 f"{summary['metric']} {figure(best['score'])}",
-                f"{name} {figure(test[name])}" if test else "-",
+                f"{'mean ' * bool(study)}{name} {figure(test[name])}" if test else "-",
                 duration(summary["seconds"]["total"]),
             ]
         )
     print_table(rows, left=3)
-    for name, values in tested.items():
-        if len(values) > 1:
+    for (name, _), alike in tested.items():
+        if len(alike) > 1:
+            values, files = zip(*alike.values(), strict=True)
             mean, spread = statistics.mean(values), statistics.stdev(values)
+            which = "" if len(files) == len(paths) else f" ({plain(', '.join(map(str, files)))})"
             print(
-                f"\nTest {name} of {len(values)} runs: "
+                f"\nTest {name} of {len(values)} runs{which}: "
                 f"mean {mean:.4g}, standard deviation {spread:.2g}"
             )

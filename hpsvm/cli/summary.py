@@ -6,7 +6,8 @@ from typing import Any
 
 from hpsvm.cli.output import duration, plain
 from hpsvm.parameters import PARAMETERS
-from hpsvm.summary import Outline, Summary
+from hpsvm.study_table import Cell, assessments, comparisons, describe_study, figure_title
+from hpsvm.summary import Outline, Study, Summary
 
 
 def counted(number: int, noun: str) -> str:
@@ -38,7 +39,8 @@ def _workers(summary: Summary) -> str:
 
 
 def opening_line(summary: Summary) -> str:
-    return describe_job(summary) + (f"; {_workers(summary)}" if summary["workers"] else "")
+    study = f"; {describe_study(summary['study'])}" if "study" in summary else ""
+    return describe_job(summary) + study + (f"; {_workers(summary)}" if summary["workers"] else "")
 
 
 def _parameter(name: str, value: Any) -> str:
@@ -54,21 +56,52 @@ def _test_line(test: dict[str, Any]) -> str:
     else:
         names = ("accuracy", "average_accuracy", "kappa")
         figures = [f"{name.replace('_', ' ')} {test[name]:.4f}" for name in names]
+        if interval := test.get("accuracy_ci95"):
+            figures[0] += f" (95%: {interval[0]:.4f}–{interval[1]:.4f})"
+        figures += [f"{figure_title(name)} {test[name]:.4f}" for name in test if ":" in name]
         if "roc_auc" in test:
             figures.append(f"ROC area {test['roc_auc']:.4f} ± {test['roc_auc_se']:.4f}")
     rows = "rows" if test["origin"] == "file" else test["origin"]
     return f"{', '.join(figures)} on {test['rows']:,} {rows}"
 
 
+def _study_facts(study: Study) -> Iterator[tuple[str, str]]:
+    yield "Study", describe_study(study)
+    for name, each in assessments(study).items():
+        names = dict.fromkeys(
+            [study["figure"], "accuracy", "average_accuracy", "kappa", "rmse", "r2"]
+        )
+        cells = {k: Cell(each["mean"][k], each["sd"][k]) for k in names if k in each["mean"]}
+        cells = cells or {"validation": Cell(**each["validation"])}
+        figures = ", ".join(f"{figure_title(k)} {cell.text()}" for k, cell in cells.items())
+        if each["count"]:
+            yield "Mean ± sd", f"{name}: " * bool(name) + figures
+        if "p_value" in each:
+            chance = f"{figure_title(study['figure'])} {Cell(**each['shuffled']).text()}"
+            yield "Shuffled", f"{name}: " * bool(name) + f"{chance}; p = {each['p_value']:.3g}"
+    for text in comparisons(study):
+        yield "Compared", text
+    which = "tuned on all training rows" if study["outer_cv"] else "that of the first run"
+    variant = f", of {next(iter(study['variants']))}" if "variants" in study else ""
+    yield "Kept model", which + variant
+
+
 def facts_of(summary: Summary) -> Iterator[tuple[str, str]]:
     best, seconds = summary["best"], summary["seconds"]
     if summary["status"] != "complete":
         yield "Status", summary["status"]
+    if "study" in summary:
+        yield from _study_facts(summary["study"])
     if best["score"] is not None:
         params = {name: value for name, value in best["params"].items() if value is not None}
         if len(summary["kernels"]) == 1:
             del params["kernel"]
         yield "Best", ", ".join(_parameter(*item) for item in params.items())
+        if kept := best.get("features"):
+            yield (
+                "Features",
+                ", ".join(kept[:12]) + f" and {len(kept) - 12:,} more" * (len(kept) > 12),
+            )
         if toolbox := best.get("lssvmlab"):
             yield "LS-SVMlab", ", ".join(_parameter(*item) for item in toolbox.items() if item[1])
         spread = (
@@ -95,6 +128,8 @@ def facts_of(summary: Summary) -> Iterator[tuple[str, str]]:
         f"{n} {k.replace('_', ' ')}" for k, n in summary["trial_counts"].items() if n and k != "ok"
     ]
     trials = counted(summary["trials"], "trial") + (f" ({', '.join(odd)})" if odd else "")
+    if "study" in summary:
+        trials = counted(len(summary["study"]["runs"]), "run")
     busy = "" if summary["busy"] is None else f", {summary['busy']:.0%} busy"
     yield "Search", f"{trials} in {duration(seconds['search'])} on {_workers(summary)}{busy}"
     if (team := summary.get("largest_team", 1)) > 1:

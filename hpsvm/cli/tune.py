@@ -107,6 +107,8 @@ def _estimate(
         return
     about, seconds = "" if plan["exact"] else "about ", plan["seconds"]
     print(describe_job(plan))
+    if plan["searches"] > 1:
+        print(f"Searches    {plan['searches']:,}, side by side")
     print(f"Trials      {about}{plan['trials']:,}, in {counted(plan['rounds'], 'round')}")
     print(f"Tasks       {about}{plan['tasks']:,}")
     print(f"Memory      {size_text(plan['memory_per_worker'])} per worker")

@@ -60,7 +60,7 @@ class Executor(ABC):
         return [function(*args)]
 
     def release(self, key: str) -> None:  # noqa: B027
-        """No task will fetch `key` again. Its arrays may be freed now, or on closing."""
+        """No task is running or abandoned, and none will fetch `key` again."""
 
     def check(self) -> None:  # noqa: B027
         """Raise if the tasks can no longer finish. Call it regularly while waiting for them."""

@@ -83,7 +83,10 @@ def serve(watchdog: StepWatchdog, report: Notice) -> None:
                 pass
             command, *details = _WORLD.bcast(None)
             if command == "share":
-                shared.install(details[0], broadcast(details[1]))
+                shared.install(details[0], broadcast(*details))
+            elif command == "release":
+                shared.remove(details[0])
+                broadcast.free(details[0])
             elif command == "survey":
                 _WORLD.gather(details[0](*details[1]))
             else:
@@ -133,7 +136,12 @@ class MPIExecutor(Executor):
     def share(self, key: str, arrays: dict[str, np.ndarray]) -> None:
         layout = {name: (array.shape, array.dtype) for name, array in arrays.items()}
         self._command("share", key, layout)
-        self._broadcast(layout, arrays)
+        self._broadcast(key, layout, arrays)
+        self._enter()
+
+    def release(self, key: str) -> None:
+        self._command("release", key)
+        self._broadcast.free(key)
         self._enter()
 
     def survey(self, function: Callable[..., Any], /, *args: Any) -> list[Any]:

@@ -33,26 +33,34 @@ class Broadcaster:
     def __init__(self, notice: Notice) -> None:
         self.node: Any = _WORLD.Split_type(MPI.COMM_TYPE_SHARED, key=_WORLD.rank)
         self.leaders = _WORLD.Split(0 if self.node.rank == 0 else MPI.UNDEFINED, _WORLD.rank)
-        self._windows: list[MPI.Win] = []
+        self._windows: dict[str, MPI.Win] = {}
         self._notice, self._noticed = notice, False
 
-    def _window(self, size: int) -> np.ndarray | None:
+    def _window(self, key: str, size: int) -> np.ndarray | None:
         """Memory that the node's ranks share, if all of them can have it."""
         if self.node.size == 1 or not self.node.bcast(_has_room(size)):
             return None
         memory = None
         with suppress(MPI.Exception, NotImplementedError):
             own = size + 64 if self.node.rank == 0 else 0
-            self._windows.append(MPI.Win.Allocate_shared(own, 1, comm=self.node))
-            memory = np.asarray(self._windows[-1].Shared_query(0)[0]).view(np.uint8)
+            self._windows[key] = MPI.Win.Allocate_shared(own, 1, comm=self.node)
+            memory = np.asarray(self._windows[key].Shared_query(0)[0]).view(np.uint8)
         usable = memory is not None and len(memory) >= size
         return memory if self.node.allreduce(usable, MPI.LAND) else None
 
-    def __call__(self, layout: dict[str, Any], source: Any = None) -> dict[str, np.ndarray]:
+    def free(self, key: str) -> None:
+        """Nothing may use those arrays any more."""
+        window = self._windows.pop(key, None)
+        if self.node.allreduce(window is not None, MPI.LAND) and window is not None:
+            window.Free()
+
+    def __call__(
+        self, key: str, layout: dict[str, Any], source: Any = None
+    ) -> dict[str, np.ndarray]:
         sizes = [
             -(-int(np.prod(shape)) * kind.itemsize // 64) * 64 for shape, kind in layout.values()
         ]
-        window = self._window(sum(sizes))
+        window = self._window(key, sum(sizes))
         memory = np.empty(sum(sizes), np.uint8) if window is None else window[: sum(sizes)]
         arrays, offset = {}, 0
         for (name, (shape, kind)), length in zip(layout.items(), sizes, strict=True):

@@ -130,6 +130,9 @@ class ProcessExecutor(Executor):
         self.abort()
         self._shares = {**self._shares, key: arrays}
 
+    def release(self, key: str) -> None:
+        self._shares = {name: arrays for name, arrays in self._shares.items() if name != key}
+
     def abort(self) -> None:
         if self._pool:
             self._pool.stop()

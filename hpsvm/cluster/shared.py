@@ -83,3 +83,9 @@ class SingleThreaded:
             if self._held and not SingleThreaded._holders:
                 SingleThreaded._limits.restore_original_limits()
             self._held = False
+
+    def __enter__(self) -> None:
+        """It holds already."""
+
+    def __exit__(self, *details: object) -> None:
+        self.release()

@@ -4,15 +4,25 @@ import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.matrix import Matrix
+from hpsvm.validation.metrics import metric_of
 from hpsvm.validation.splits import HELD
 
 MAX_CLASSES = 500
 _LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
 
 
-def check_folds(metric: str, y: np.ndarray, roles: np.ndarray) -> None:
-    for number, role in enumerate(roles if metric == "roc_auc" else (), 1):
-        if len(np.unique(y[role & HELD > 0])) < 2:
+def check_folds(name: str, y: np.ndarray, roles: np.ndarray) -> None:
+    """Refuse folds on which the metric of that `name` is undefined."""
+    metric = metric_of(name)
+    for number, role in enumerate(
+        roles if metric.reads == "margins" or metric.explained else (), 1
+    ):
+        held = y[role & HELD > 0]
+        if metric.explained and len(held) < 2:
+            raise InputError(f"fold {number} holds out one row only, so it has no R²")
+        if metric.positive is not None and metric.positive not in held:
+            raise InputError(f"fold {number} holds out no row of the metric's class")
+        if name == "roc_auc" and len(np.unique(held)) < 2:
             raise InputError(f"fold {number} holds out one class only, so it has no ROC area")
 
 

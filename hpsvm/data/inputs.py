@@ -13,10 +13,11 @@ from hpsvm.data import labelling
 from hpsvm.data.checks import check_folds, check_magnitude
 from hpsvm.data.groups import shared_groups, words_per_row
 from hpsvm.data.preprocessing import fit_scaling
-from hpsvm.data.samples import RANDOM_ROWS, Samples, from_rows
+from hpsvm.data.samples import RANDOM_ROWS, Pool, Samples, from_rows
 from hpsvm.data.scene_samples import from_scene
 from hpsvm.dataset import Dataset
 from hpsvm.engine.problems import make_problem
+from hpsvm.engine.spaces import plan_search
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe, Scaling, Schema
 from hpsvm.formats.arrays import holds_arrays
@@ -30,9 +31,13 @@ from hpsvm.formats.sizes import check_memory, loading
 from hpsvm.job.job import Job
 from hpsvm.matrix import Matrix, as_dense, bytes_of, packed, spread_of
 from hpsvm.problem import Problem
+from hpsvm.search import Strategy
+from hpsvm.validation.metrics import ROW_MEANS
 from hpsvm.validation.splits import (
     HELD,
+    MAX_FOLDS,
     TRAIN,
+    Validation,
     lone_rows,
     make_roles,
     roles_from_numbers,
@@ -55,6 +60,7 @@ class TestSet:
     y: np.ndarray
     classes: tuple[str, ...]  # The training classes, then any others.
     origin: str
+    places: np.ndarray  # See `places_of`.
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,17 @@ class Inputs:
     warnings: list[str]
     overview: Overview | None
     caveats: list[str]  # Warnings of how `old_splits` has changed the test split or the folds.
+    places: np.ndarray  # Of the training rows.
+
+    def strategy(self, job: Job | None = None) -> Strategy:
+        """Of this job, or of another on the same data."""
+        return plan_search(self.problem, (job or self.job).request(scene=bool(self.recipe)))
+
+
+def places_of(data: Dataset) -> np.ndarray:
+    """(rows, 1): each row's number in its file; or (rows, 2): each pixel's row and column."""
+    place = data.columns.get("place", np.empty(0))
+    return np.asarray(place if place.ndim == 2 else data.row_numbers[:, None], np.int32)
 
 
 def _fingerprint(*parts: object) -> str:
@@ -104,7 +121,7 @@ def _check_present(job: Job) -> None:
             )
 
 
-def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
+def read_pool(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
     _check_present(job)
     # Some rasters are plain text, and only their labels show what they are.
     mapped = job.labels and not holds_arrays(job.labels) and not holds_arrays(job.train)
@@ -114,11 +131,18 @@ def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
     return from_rows(job, notice, old_splits)
 
 
+def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
+    return read_pool(job, notice, old_splits).draw(job, notice)
+
+
 def _words(path: Path, samples: Samples) -> list[str]:
     return words_per_row(path, samples.train.X.shape[0], samples.labelled)
 
 
-def _roles(job: Job, samples: Samples, y: np.ndarray, old_splits: bool) -> np.ndarray:
+def roles_in(
+    job: Job, validation: Validation, samples: Samples, y: np.ndarray, old_splits: bool = False
+) -> np.ndarray:
+    """The training rows' folds."""
     train = samples.train
     if job.folds:
         words = _words(job.folds, samples)
@@ -129,11 +153,11 @@ def _roles(job: Job, samples: Samples, y: np.ndarray, old_splits: bool) -> np.nd
     groups = train.columns.get(job.groups or "")
     if job.groups and groups is None:
         groups = np.array(_words(Path(job.groups), samples))
-    if job.spatial_folds and samples.recipe:
+    if validation.kind == "spatial" and samples.recipe:
         groups = train.columns["group"]
     split = split_all_rows if old_splits else make_roles
-    roles = split(job.validation, y, job.family.classifies, job.seed, groups)
-    if job.spatial_folds:
+    roles = split(validation, y, job.family.classifies, job.seed, groups)
+    if validation.kind == "spatial":
         from hpsvm.scenes.sampling import buffered
 
         roles = buffered(roles, train.columns["place"], job.chosen_buffer)
@@ -142,6 +166,19 @@ def _roles(job: Job, samples: Samples, y: np.ndarray, old_splits: bool) -> np.nd
         if job.family.classifies and not old_splits:
             roles[:, lone_rows(y)] = TRAIN  # Even within the buffer.
     return roles
+
+
+def _rows_as_folds(job: Job, samples: Samples, rows: int) -> bool:
+    """Whether leave-one-out must do without its shortcut, since each row needs its own features."""
+    reduces = job.request(scene=bool(samples.recipe)).ranges.keys() & {"select", "pca"}
+    if not reduces or job.chosen_metric == "evidence" or job.validation.kind != "loo":
+        return False
+    if rows > MAX_FOLDS or job.chosen_metric not in ROW_MEANS:
+        raise InputError(
+            f"with {min(reduces)}, leave-one-out takes up to {MAX_FOLDS:,} rows, and the metrics "
+            f"{', '.join(ROW_MEANS)}; use folds"
+        )
+    return True
 
 
 def _refuse_kernel_matrix(train: Dataset) -> None:
@@ -177,10 +214,10 @@ def _lost_classes(
 def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Notice) -> TestSet:
     check_magnitude(test.source, test.X)
     if test.labels is None:  # A series is its own target.
-        return TestSet(test.X, test.X, (), origin)
+        return TestSet(test.X, test.X, (), origin, places_of(test))
     if not classes:
-        return TestSet(test.X, target_values(test), (), origin)
-    return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin)
+        return TestSet(test.X, target_values(test), (), origin, places_of(test))
+    return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin, places_of(test))
 
 
 def _overview(samples: Samples, y: np.ndarray, test: TestSet | None) -> Overview | None:
@@ -208,10 +245,10 @@ def _caveats(job: Job, samples: Samples, y: np.ndarray, roles: np.ndarray) -> It
 def load_inputs(job: Job, notice: Notice, old_splits: bool = False) -> Inputs:
     """`old_splits` draws the test rows and the folds of a job begun before format version 3."""
     with loading(job.train):
-        return _inputs(job, read_samples(job, notice, old_splits), notice, old_splits)
+        return inputs_of(job, read_samples(job, notice, old_splits), notice, old_splits)
 
 
-def _inputs(job: Job, samples: Samples, notice: Notice, old_splits: bool) -> Inputs:
+def inputs_of(job: Job, samples: Samples, notice: Notice, old_splits: bool = False) -> Inputs:
     schema, tol = samples.train.schema, job.tol or 1e-3
     schema = learn_encoding(samples.train, notice) if schema.categories else schema
     train = encoded(samples.train, schema, notice)
@@ -233,11 +270,16 @@ def _inputs(job: Job, samples: Samples, notice: Notice, old_splits: bool) -> Inp
         weights, tol = np.ones(len(y)), job.tol or 1e-3 * spread_of(y)
     if len(y) < 2:
         raise InputError(f"{train.source} has only one row")
-    roles = _roles(job, samples, y, old_splits)
-    check_folds(job.chosen_metric, y, roles)
+    metric, kind = job.chosen_metric, job.chosen_metric.partition(":")[0]
+    if (positive := labelling.metric_class(metric, y, schema.classes, notice)) is not None:
+        job = job.model_copy(update={"metric": f"{kind}:{schema.classes[positive]}"})
+        metric = f"{kind}:{positive}"
+    roles = roles_in(job, job.validation, samples, y, old_splits)
     if schema.classes:
-        folds = len(roles) // job.validation.repeats
-        labelling.review(schema, y, roles, folds, notice)
+        labelling.review(schema, y, roles, len(roles) // job.validation.repeats, notice)
+    if _rows_as_folds(job, samples, len(y)):
+        roles = roles_from_numbers(np.random.default_rng(job.seed).permutation(len(y)))
+    check_folds(metric, y, roles)
     test = None
     if samples.test:
         rows = encoded(samples.test, schema, notice, "" if job.test else "the test rows")
@@ -252,7 +294,7 @@ def _inputs(job: Job, samples: Samples, notice: Notice, old_splits: bool) -> Inp
     scaling = fit_scaling(job.scale, train.X, indicators(schema))
     own = {key: value for key in job.family.keys if (value := getattr(job, key))}
     own |= {"units": tuple(scaling.scale.tolist())} if job.family.target == "series" else {}
-    own |= {"multiclass": job.multiclass, "metric": job.chosen_metric, "seed": job.seed}
+    own |= {"multiclass": job.multiclass, "metric": metric, "seed": job.seed}
     X, own = scaling.apply(train.X), own | {"tol": tol, "max_iter": job.max_iter}
     problem = make_problem(job.family, X, y, weights, roles, job.memory, **own)
     job = job.model_copy(update={"multiclass": problem.spec.multiclass})
@@ -274,4 +316,5 @@ def _inputs(job: Job, samples: Samples, notice: Notice, old_splits: bool) -> Inp
         [*lost, *shared_groups(train, samples.test if job.test else None, job.groups)],
         _overview(samples, y, test),
         list(_caveats(job, samples, y, roles)) if old_splits else [],
+        places_of(train),
     )

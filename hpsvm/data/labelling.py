@@ -11,6 +11,7 @@ from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
 from hpsvm.formats.labels import class_numbers, meaning
 from hpsvm.formats.selection import listed
+from hpsvm.validation.metrics import OF_ONE_CLASS
 from hpsvm.validation.splits import TRAIN
 
 _MANY = 20
@@ -75,6 +76,27 @@ def weights(
         spelling = {meaning(label): label for label in classes}
         given = {spelling.get(meaning(label), label): weight for label, weight in given.items()}
     return np.asarray(class_weights(given, classes, np.bincount(y))[y])
+
+
+def metric_class(
+    metric: str, y: np.ndarray, classes: tuple[str, ...], notice: Notice
+) -> int | None:
+    """The class that a metric is about, if any. Of two, it is by default the rarer."""
+    kind, _, label = metric.partition(":")
+    if kind not in OF_ONE_CLASS:
+        return None
+    if kind == "average_precision" and len(classes) > 2:
+        raise InputError(f"{kind} needs two classes, but there are {len(classes)}")
+    if not label and len(classes) > 2:
+        raise InputError(f"{kind} is of one class; name it, as in --metric {kind}:{classes[0]}")
+    if not label:
+        rarer = int(y.mean() <= 0.5)
+        notice(f"{kind} is that of the class {classes[rarer]}; {kind}:LABEL names another")
+        return rarer
+    for key in (meaning, _loosely):
+        if (known := list(map(key, classes))).count(key(label)) == 1:
+            return known.index(key(label))
+    raise InputError(f"the metric names {label!r}, but the classes are {listed(classes)}")
 
 
 def review(schema: Schema, y: np.ndarray, roles: np.ndarray, folds: int, notice: Notice) -> None:

@@ -1,7 +1,9 @@
 """A job's training and test rows, and how files of rows give them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +42,18 @@ class Samples:
     overview: Dataset | None = None  # Every `step`-th pixel of a scene each way, without labels.
     step: int = 1
     shape: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pool:
+    """What was read from a job's files. A study draws many splits from it."""
+
+    data: Dataset  # The labelled rows that are divided.
+    divide: Callable[[Job, Dataset, Notice], Samples]
+    labelled: np.ndarray | None = None  # As in `Samples`.
+
+    def draw(self, job: Job, notice: Notice) -> Samples:
+        return self.divide(job, self.data, notice)
 
 
 def class_quotas(
@@ -86,15 +100,27 @@ def _test_rows(job: Job, path: Path, train: Dataset, notice: Notice) -> Dataset 
     return test
 
 
-def _from_series(job: Job, notice: Notice) -> Samples:
+def _given(
+    test: Dataset | None,
+    origin: str,
+    labelled: np.ndarray | None,
+    job: Job,
+    data: Dataset,
+    notice: Notice,
+) -> Samples:
+    return Samples(data, test, origin, labelled=labelled)
+
+
+def _from_series(job: Job, notice: Notice) -> Pool:
     data = check_series(
         read_training_rows(job.train, ColumnChoice(job.label, job.drop, labelled=False), notice)
     )
     if job.test:
-        test = read_rows_like(job.test, data.schema, notice, labelled=False)
-        return Samples(data, check_series(test), "steps ahead")
+        test = check_series(read_rows_like(job.test, data.schema, notice, labelled=False))
+        return Pool(data, partial(_given, test, "steps ahead", None))
     past = np.arange(len(data.X)) < (job.train_fraction or 1) * len(data.X)
-    return Samples(data.part(past), None if past.all() else data.part(~past), "steps ahead")
+    future = None if past.all() else data.part(~past)
+    return Pool(data.part(past), partial(_given, future, "steps ahead", None))
 
 
 def _split_groups(job: Job, data: Dataset, groups: np.ndarray, notice: Notice) -> Samples:
@@ -118,7 +144,7 @@ def _split_groups(job: Job, data: Dataset, groups: np.ndarray, notice: Notice) -
 
 
 def _split(
-    job: Job, data: Dataset, labelled: np.ndarray | None, notice: Notice, old_splits: bool
+    labelled: np.ndarray | None, old_splits: bool, job: Job, data: Dataset, notice: Notice
 ) -> Samples:
     """Draw the training rows, and leave the others for the test."""
     if job.groups and not old_splits:
@@ -132,7 +158,7 @@ def _split(
     return Samples(data.part(chosen), None if chosen.all() else data.part(~chosen), RANDOM_ROWS)
 
 
-def from_rows(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
+def from_rows(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
     """With `old_splits`, the test split ignores groups, as it did before format version 3."""
     if given := [key for key in SCENE_KEYS if getattr(job, key) not in (None, [])]:
         raise InputError(f"{given[0]} applies to a scene, but {job.train} holds rows")
@@ -156,8 +182,10 @@ def from_rows(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
     if data.labels is None or not len(data.labels):
         raise InputError(f"no row of {data.source} has a label; --labels names a file of them")
     if job.test:
-        return Samples(data, _test_rows(job, job.test, data, notice), "file", labelled=kept)
+        return Pool(
+            data, partial(_given, _test_rows(job, job.test, data, notice), "file", kept), kept
+        )
     if not job.train_fraction and not job.train_per_class:
-        return Samples(data, None, "", labelled=kept)
+        return Pool(data, partial(_given, None, "", kept), kept)
     check_memory(data.source, 2 * (size := bytes_of(data.X)), held=size)
-    return _split(job, data, kept, notice, old_splits)
+    return Pool(data, partial(_split, kept, old_splits), kept)

@@ -1,10 +1,11 @@
 """A job's training and test pixels, from a scene and its labels."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from hpsvm.data.samples import Samples, class_quotas
+from hpsvm.data.samples import Pool, Samples, class_quotas
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe, Schema
@@ -93,7 +94,19 @@ def _labelled(job: Job, scene: Raster, notice: Notice) -> tuple[Truth, np.ndarra
     return truth, read_mask(job.train_mask, scene, notice) if job.train_mask else None
 
 
-def from_scene(job: Job, notice: Notice) -> Samples:
+def _drawn(
+    mask: np.ndarray | None, outline: Samples, job: Job, data: Dataset, notice: Notice
+) -> Samples:
+    train, test, origin = _divide(job, data, mask, notice)
+    check_memory(job.train, data.X.nbytes + 8 * data.X.shape[1] * int(train.sum()))
+    training = replace(data.part(train), X=data.X[train].astype(np.float64))
+    testing = data.part(test) if test.any() else None
+    return replace(outline, train=training, test=testing, origin=origin)
+
+
+def from_scene(job: Job, notice: Notice) -> Pool:
+    if isinstance(job.pca, list):
+        raise InputError("a scene takes one value of pca; [variants] compare several")
     with open_scene(job.train) as scene:
         pixels = scene.grid.shape[0] * scene.grid.shape[1]
         check_memory(job.train, _PIXEL_BYTES * pixels)
@@ -120,10 +133,7 @@ def from_scene(job: Job, notice: Notice) -> Samples:
     labels = truth.labels[truth.codes[tuple(places.T)] - 1]
     columns = {"place": places, "group": _groups(job, truth, places)}
     data = Dataset(str(job.train), X, labels, schema, None, columns)
-    train, test, origin = _divide(job, data, mask, notice)
-    check_memory(job.train, X.nbytes + 8 * X.shape[1] * int(train.sum()))
-    training = replace(data.part(train), X=X[train].astype(np.float64))
-    testing = data.part(test) if test.any() else None
     overview = Dataset(data.source, shown_X, None, schema, None, {"place": shown_places})
-    samples = Samples(training, testing, origin, recipe, truth.legend, truth.colours)
-    return replace(samples, overview=overview, step=step, shape=truth.codes.shape)
+    outline = Samples(data, None, "", recipe, truth.legend, truth.colours)
+    outline = replace(outline, overview=overview, step=step, shape=truth.codes.shape)
+    return Pool(data, partial(_drawn, mask, outline))

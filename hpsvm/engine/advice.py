@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,21 @@ from hpsvm.search.space import Point, Space
 CONSTANT_LABELS = "the model's labels are no better than a constant answer"
 
 
-def _edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str]:
+@dataclass(frozen=True)
+class Terms:
+    """What the user calls things. These are the command's terms."""
+
+    class_weight: str = "--class-weight balanced"
+    scored: bool = True  # Whether the trials' scores are those of the problem's metric.
+
+    def parameter(self, name: str) -> str:
+        return name
+
+    def range(self, name: str) -> str:
+        return f"--{PARAMETERS[name].span_key or 'param'}"
+
+
+def _edges(spaces: Sequence[Space], point: Point, on_grid: bool, terms: Terms) -> Iterator[str]:
     """A warning for each parameter of `point` that lies at an end of its range."""
     values = dict(point)
     for space in spaces:
@@ -33,8 +48,8 @@ def _edges(spaces: Sequence[Space], point: Point, on_grid: bool) -> Iterator[str
                 natural = side in parameter.natural_ends or (parameter.whole and end == 1)
                 if value == end and not natural:
                     yield (
-                        f"the best {axis.name} ({end:g}) is on the {side} edge of its range; "
-                        f"a wider --{parameter.span_key or 'param'} may score better"
+                        f"the best {terms.parameter(axis.name)} ({end:g}) is on the {side} edge of "
+                        f"its range; a wider {terms.range(axis.name)} may score better"
                     )
 
 
@@ -71,21 +86,28 @@ def _answers_one_class(problem: Problem, model: Model) -> bool:
 
 
 def search_warnings(
-    problem: Problem, strategy: Strategy, trials: Trials, best: int, model: Model | None
+    problem: Problem,
+    strategy: Strategy,
+    trials: Trials,
+    best: int,
+    model: Model | None,
+    terms: Terms,
 ) -> Iterator[str]:
     statuses, costs = trials.statuses(), trials.sign * trials.scores()
-    constant = _constant_cost(problem, trials.sign)
+    constant = _constant_cost(problem, trials.sign) if terms.scored else np.inf
     room = constant if trials.sign > 0 else 1 + constant  # From there to a perfect score.
     if trials["epsilon"][best] >= problem.y.std():
         yield (
-            f"epsilon ({trials['epsilon'][best]:g}) exceeds the target's standard deviation "
-            f"({problem.y.std():.2g}); set a smaller one with --param"
+            f"{terms.parameter('epsilon')} ({trials['epsilon'][best]:g}) exceeds the target's "
+            f"standard deviation ({problem.y.std():.2g}); "
+            f"set a smaller one with {terms.range('epsilon')}"
         )
     elif constant < np.inf and costs[best] >= constant - 0.01 * room:
         yield f"the best score is hardly better than a constant answer's ({abs(constant):.4g})"
     elif model and _answers_one_class(problem, model):
-        yield f"{CONSTANT_LABELS} for the training rows; try --class-weight balanced or a larger C"
-    yield from _edges(strategy.spaces, trials.points[best], strategy.search == "grid")
+        yield f"{CONSTANT_LABELS} for the training rows; try {terms.class_weight} or a larger C"
+    edges = _edges(strategy.spaces, trials.points[best], strategy.search == "grid", terms)
+    yield from dict.fromkeys(edges)
     if strategy.search == "auto" and len(trials) >= (strategy.budget or np.inf):
         yield "the budget ended the search early; a larger one may score better"
     unconverged = ~(trials["fold_converged"] | np.isnan(trials["fold_scores"])).all(axis=1)

@@ -3,20 +3,24 @@
 import hashlib
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
+from hpsvm.cluster.shared import SingleThreaded
 from hpsvm.engine import worker
 from hpsvm.engine.dispatch import Call, Dispatcher, Done, describe
+from hpsvm.engine.flows import Round, Steps, complete
 from hpsvm.engine.memory import MemoryBudget
 from hpsvm.engine.rounds import Group, enter_round, new_trials, plan_round
 from hpsvm.engine.teams import TeamPlan
 from hpsvm.engine.trials import Partial, Trials
 from hpsvm.errors import RunError
 from hpsvm.families import family_of
+from hpsvm.families.views import viewed
 from hpsvm.fitted import Model
 from hpsvm.problem import Problem
 from hpsvm.scoring.calibration import calibrated
@@ -24,7 +28,7 @@ from hpsvm.scoring.held_out import HeldOut, gather
 from hpsvm.scoring.scores import FoldScores
 from hpsvm.search.protocol import Ask, Outcome, Search, tell
 from hpsvm.search.space import Point
-from hpsvm.tasks import Task, accumulate
+from hpsvm.tasks import Sums, Task, accumulate
 
 
 def _name_of(*parts: object) -> str:
@@ -39,6 +43,7 @@ class Coordinator:
     """Runs one problem's search and fits on the dispatcher's executor.
 
     It fills `trials`. What `earlier` and `pending` hold from another run is not computed again.
+    It shares the problem's arrays, unless they are at some `place` already.
     """
 
     def __init__(
@@ -49,6 +54,7 @@ class Coordinator:
         trials: Trials | None = None,
         earlier: Trials | None = None,
         pending: dict[str, Partial] | None = None,
+        place: worker.Place | None = None,
     ) -> None:
         self.problem, self.family, self.dispatcher = problem, family_of(problem), dispatcher
         self.trials = new_trials(problem) if trials is None else trials
@@ -56,12 +62,15 @@ class Coordinator:
         self.family.compile(problem)
         self._spec = replace(problem.spec, cache=memory.cache_size(problem))
         self.rounds = 0
+        self.first_error: BaseException | None = None  # Of a trial.
         self.planned_seconds = self.measured_seconds = 0.0  # Of the same finished tasks.
         self._fit_seconds = self._seconds_done = 0.0  # As planned; see `share_of_fit`.
-        self._key = uuid.uuid4().hex
-        dispatcher.executor.share(self._key, problem.arrays)
+        self._place = place or worker.Place(uuid.uuid4().hex)
+        self._shares = not place
+        if self._shares:
+            dispatcher.executor.share(self._place.key, problem.arrays)
 
-    def search(self, search: Search) -> None:
+    def searching(self, search: Search) -> Steps[None]:
         """Evaluate what the search asks for, round by round, until it ends."""
         asks = tell(search, None)
         while asks:
@@ -69,16 +78,20 @@ class Coordinator:
             rows, round_size = enter_round(self.problem, self.trials, asks, self.earlier)
             self.trials["round"][known:] = self.rounds
             groups = plan_round(self.problem, self.trials, dict.fromkeys(rows), round_size)
-            for group, done in self._complete(groups):
-                self._record(group, done)
+            yield self._round(groups, self._record)
             if len(self.trials.causes) == len(self.trials):
                 raise RunError(f"every trial failed; the first: {self.trials.causes[0]}")
             self.rounds += 1
-            asks = tell(search, [self._outcome(*both) for both in zip(rows, asks, strict=True)])
+            asks = tell(search, self._outcomes(rows, asks))
+
+    def search(self, search: Search) -> None:
+        complete(self.dispatcher, self.searching(search))
 
     def release(self) -> None:
         """Let the workers free this problem's arrays and all that they have derived from them."""
-        self.dispatcher.executor.release(self._key)
+        if self._shares:
+            self.dispatcher.executor.release(self._place.key)
+        self._shares = False
 
     def best(self) -> int:
         """The winner's row among the trials."""
@@ -89,7 +102,9 @@ class Coordinator:
     def _under_way(self) -> Iterator[tuple[Group, float]]:
         """Each running long task's group, and the planned seconds that it has done."""
         for team in self.dispatcher.teams.running.values() if self.dispatcher.teams else ():
-            yield team.tag[0], team.done * team.plan.seconds
+            if team.plan.args[0] == self._place:
+                _, (group, _) = team.tag
+                yield group, team.done * team.plan.seconds
 
     def trials_under_way(self) -> float:
         """How many trials' worth of work the running long tasks have done."""
@@ -116,15 +131,19 @@ class Coordinator:
             return None
         data = self._fingerprint if self.dispatcher.checkpoints is not None else ""
         name = _name_of(data, task.setting, task.Cs, task.folds, task.machines)
-        return TeamPlan(name, task.team, task.seconds, worker.assist, (self._key, self._spec, task))
+        args = self._place, self._spec, task
+        return TeamPlan(name, task.team, task.seconds, worker.assist, args)
 
-    def _outcome(self, row: int, ask: Ask) -> Outcome:
+    def _outcomes(self, rows: list[int], asks: list[Ask]) -> list[Outcome]:
         """Only what was asked for: a replayed search must not see further than it first did."""
-        trials, folds = self.trials, (row, slice(ask.folds))
-        costs, losses = trials.sign * trials["fold_scores"][folds], trials["fold_losses"][folds]
-        if trials["failed"][row] or not trials["fold_converged"][folds].all():
-            return Outcome(np.full_like(costs, np.inf), np.full_like(costs, np.inf))
-        return Outcome(costs, losses.copy())
+        trials, counts = self.trials, [ask.folds or self.trials.folds for ask in asks]
+        unasked = np.arange(trials.folds) >= np.array(counts)[:, None]
+        good = (trials["fold_converged"][rows] | unasked).all(axis=1) & ~trials["failed"][rows]
+        costs = np.where(
+            good[:, None], self.problem.metric.cost(trials["fold_scores"][rows]), np.inf
+        )
+        losses = np.where(good[:, None], trials["fold_losses"][rows], np.inf)
+        return [Outcome(costs[k, :count], losses[k, :count]) for k, count in enumerate(counts)]
 
     def _calls(self, groups: Iterable[Group]) -> Iterator[Call]:
         """Groups with long tasks go out one per worker at a time, their longest tasks first."""
@@ -156,11 +175,11 @@ class Coordinator:
             if task.stage:
                 task = self.family.second_stage(task, partial.sums)
             function = worker.sums if group.key else worker.scores
-            args = self._key, self._spec, task
+            args = self._place, self._spec, task
             yield Call((group, number), function, args, self._team_plan(task))
 
-    def _complete(self, groups: Iterable[Group]) -> Iterator[tuple[Group, Done]]:
-        """Each group once it is finished or has failed, with its scores or its total."""
+    def _round(self, groups: Iterable[Group], finish: Callable[[Group, Done], None]) -> Round:
+        """`finish` gets each group once it is finished or has failed, with its scores or total."""
         sources = deque([self._calls(groups)])
 
         def draw() -> Call | None:
@@ -169,17 +188,15 @@ class Coordinator:
                 sources.popleft()
             return call
 
-        for done in self.dispatcher.map(iter(draw, object())):
+        def take(done: Done) -> None:
             group, number = done.tag
             if done.error:
                 self.pending.pop(group.key, None)
-                yield group, done
-                continue
+                return finish(group, done)
             self.planned_seconds += group.tasks[number].seconds
             self.measured_seconds += done.seconds
             if not group.key:
-                yield group, done
-                continue
+                return finish(group, done)
             partial = self.pending.setdefault(group.key, Partial())
             accumulate(partial.sums, done.value)
             partial.done.add(number)
@@ -190,12 +207,15 @@ class Coordinator:
                     sources.appendleft(self._next_stage(group))
             elif not group.tasks[0].outputs:
                 del self.pending[group.key]
-                yield group, done._replace(value=partial.sums, seconds=partial.seconds)
+                finish(group, done._replace(value=partial.sums, seconds=partial.seconds))
+
+        return Round(iter(draw, object()), take)
 
     def _record(self, group: Group, done: Done) -> None:
         trials, task = self.trials, group.tasks[0]
         trials["finished"][group.rows] = self.dispatcher.now()
         if done.error:
+            self.first_error = self.first_error or done.error
             for row in group.rows:
                 trials.fail(row, describe(done.error))
             return
@@ -208,36 +228,58 @@ class Coordinator:
         trials["fold_converged"][cells] = result.faults == 0
         trials["faults"][group.rows] |= np.bitwise_or.reduce(result.faults, axis=1).astype(np.int8)
         trials["fold_seconds"][cells] = done.seconds / result.scores.size
+        if result.details is not None:
+            trials.details.update(
+                zip(product(group.rows, task.folds), result.details.flat, strict=True)
+            )
         for k in np.flatnonzero(np.isnan(result.scores).any(axis=1)):
             trials.fail(group.rows[k], "its held-out outputs are not finite")
 
-    def fit(self, point: Point) -> Model:
+    def final_view(self, point: Point) -> Problem:
+        """The rows as the fit on all of them sees them, to the last digit."""
+        with SingleThreaded():
+            return viewed(self.problem, self.family.setting(point)[0], None)
+
+    def fitting(self, point: Point) -> Steps[Model]:
         """The model on all rows. A task's error is the cause of the `RunError` that is raised."""
-        setting, C = self.family.setting(point)
-        group = Group(self.family.plan_fit(self.problem, setting, C), [])
-        self._fit_seconds, self._seconds_done = group.seconds, 0.0
-        for _, done in self._complete([group]):
+        (setting, C), total = self.family.setting(point), Sums()
+
+        def finish(group: Group, done: Done) -> None:
             if done.error:
                 raise RunError(f"the final fit failed: {describe(done.error)}") from done.error
-            total = done.value
-            break  # Before a signal can be heeded, since the total is no longer pending.
+            total.update(done.value)
+
+        group = Group(self.family.plan_fit(self.problem, setting, C), [])
+        self._fit_seconds, self._seconds_done = group.seconds, 0.0
+        yield self._round([group], finish)
         if not (np.isfinite(total["coef"]).all() and np.isfinite(total["bias"]).all()):
             raise RunError("the fit is not finite; scale the data, or lower C or gamma")
-        return self.family.assemble(self.problem, setting, total)
+        return self.family.assemble(self.final_view(point), setting, total)
 
-    def held_out(self, point: Point) -> HeldOut:
+    def fit(self, point: Point) -> Model:
+        return complete(self.dispatcher, self.fitting(point))
+
+    def holding_out(self, point: Point, calibrating: bool) -> Steps[HeldOut]:
         """The groups' totals stay pending until the last is there, so that a stop loses none."""
         (setting, C), folds = self.family.setting(point), tuple(range(len(self.problem.roles)))
         groups = [
-            Group([replace(task, outputs=True) for task in tasks], [])
-            for tasks in self.family.plan(self.problem, setting, (C,), folds, len(folds))
+            Group([replace(task, outputs=True, pair_outputs=calibrating) for task in tasks], [])
+            for some in (zip(folds) if setting.view else [folds])
+            for tasks in self.family.plan(self.problem, setting, (C,), some, len(folds))
         ]
-        self._fit_seconds, self._seconds_done = sum(group.seconds for group in groups), 0.0
-        for _, done in self._complete(groups):
+
+        def fail(group: Group, done: Done) -> None:
             assert done.error
             raise RunError(f"a fold's fit failed: {describe(done.error)}") from done.error
+
+        self._fit_seconds, self._seconds_done = sum(group.seconds for group in groups), 0.0
+        yield self._round(groups, fail)
         totals = [(group.tasks[0], self.pending.pop(group.key).sums) for group in groups]
         return gather(self.problem, totals)
+
+    def held_out(self, point: Point) -> HeldOut:
+        """For a calibration."""
+        return complete(self.dispatcher, self.holding_out(point, calibrating=True))
 
     def calibrated(self, model: Model, point: Point) -> Model:
         return calibrated(model, self.problem, self.held_out(point))

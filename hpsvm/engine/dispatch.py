@@ -2,7 +2,7 @@
 
 import queue
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -33,7 +33,7 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Progress:
-    phase: str  # "search" counts trials, "map" pixels, others rows; a "fit" or "refit" goes to 1.
+    phase: str  # "search" counts trials, "study" runs, "map" pixels, others rows. Fits go to 1.
     done: float
     total: float  # In a search it may be a guess.
     best: float | None
@@ -114,7 +114,7 @@ class Dispatcher:
         self.usage.tasks += 1
         return Done(tag, value, seconds, None)
 
-    def map(self, calls: Iterable[Call | None]) -> Iterator[Done]:
+    def map(self, calls: Iterable[Call | None]) -> Generator[Done, None, None]:
         """Results in the order they finish. Calls are drawn only as workers need them.
 
         None stands for no call until another has finished. If the wait ends early, long tasks

@@ -12,8 +12,7 @@ from hpsvm.engine.trials import Trials
 from hpsvm.families import family_of
 from hpsvm.problem import Problem
 from hpsvm.search.protocol import Ask
-from hpsvm.tasks import Setting, Task
-from hpsvm.validation.metrics import METRICS
+from hpsvm.tasks import Setting, Task, View
 
 
 @dataclass
@@ -30,7 +29,7 @@ class Group:
 
 
 def new_trials(problem: Problem) -> Trials:
-    return Trials(len(problem.roles), METRICS[problem.spec.metric].sign)
+    return Trials(len(problem.roles), problem.metric.sign)
 
 
 def enter_round(
@@ -55,29 +54,44 @@ def enter_round(
     return rows, sum(added.values())
 
 
+def _missing(
+    trials: Trials, path: dict[float, int], longest: int, among: np.ndarray
+) -> Iterator[tuple[tuple[float, ...], tuple[int, ...], list[int]]]:
+    """Pieces of a path that some of those folds lack: the values of C, the folds and the trials."""
+    Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
+    missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]
+    missing &= np.arange(trials.folds) < trials["asked"][members, None]
+    alike = defaultdict(list)
+    for fold in np.flatnonzero(missing.any(axis=0) & among).tolist():
+        alike[missing[:, fold].tobytes()].append(fold)
+    for folds in alike.values():
+        lacking = np.flatnonzero(missing[:, folds[0]])
+        for part in np.array_split(lacking, -(-len(lacking) // longest)):
+            yield tuple(Cs[part].tolist()), tuple(folds), members[part].tolist()
+
+
 def plan_round(
     problem: Problem, trials: Trials, rows: Iterable[int], round_size: int
 ) -> Iterator[Group]:
-    """The work still missing for these trials. Those that share a setting share a path of C."""
+    """The work still missing for these trials. Those that share a setting share a path of C.
+
+    Tasks on one view follow each other, so that workers need keep few views.
+    """
+    family, folds = family_of(problem), np.arange(trials.folds)
     paths: dict[Setting, dict[float, int]] = defaultdict(dict)
     for row in rows:
-        setting, C = family_of(problem).setting(trials.points[row])
+        setting, C = family.setting(trials.points[row])
         paths[setting][C] = row
     # A round ends sooner if its last tasks are short. Narrow kernels take longest to fit, but
     # leave-one-out's refits take longest at the large C that wide kernels need.
     order = sorted(paths, key=lambda each: each.kernel.gamma, reverse=not problem.leave_one_out)
-    longest = longest_path(problem)
+    by_view: dict[View, list[tuple[Setting, int]]] = defaultdict(list)
     for number, setting in enumerate(order):
-        path, left = paths[setting], round_size * (len(paths) - number) // len(paths)
-        Cs, members = map(np.array, zip(*sorted(path.items()), strict=True))
-        missing = np.isnan(trials["fold_scores"][members]) & ~trials["failed"][members, None]
-        missing &= np.arange(trials.folds) < trials["asked"][members, None]
-        alike = defaultdict(list)
-        for fold in np.flatnonzero(missing.any(axis=0)).tolist():
-            alike[missing[:, fold].tobytes()].append(fold)
-        for folds in alike.values():
-            lacking = np.flatnonzero(missing[:, folds[0]])
-            for part in np.array_split(lacking, -(-len(lacking) // longest)):
-                work = setting, tuple(Cs[part].tolist()), tuple(folds), left
-                for tasks in family_of(problem).plan(problem, *work):
-                    yield Group(tasks, members[part].tolist())
+        by_view[setting.view].append((setting, round_size * (len(paths) - number) // len(paths)))
+    longest = longest_path(problem)
+    for view, settings in by_view.items():
+        for among in (folds == fold for fold in folds) if view else [folds >= 0]:
+            for setting, left in settings:
+                for Cs, some, members in _missing(trials, paths[setting], longest, among):
+                    for tasks in family.plan(problem, setting, Cs, some, left):
+                        yield Group(tasks, members)

@@ -1,22 +1,24 @@
 """The search spaces of a job: the user's ranges, and defaults that follow the data's scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hpsvm.errors import InputError
 from hpsvm.families import family_of
+from hpsvm.families.views import preparations, viewed
 from hpsvm.kernels import KERNELS, Kernel
 from hpsvm.kernels.distances import kernel_distances, squared_distances
+from hpsvm.kernels.rbf import RBF
 from hpsvm.matrix import Matrix, squared_norms
-from hpsvm.parameters import PARAMETERS, Range, Scales, Span, Value
+from hpsvm.parameters import PARAMETERS, PREPARING, Range, Scales, Span, Value
 from hpsvm.problem import Problem
 from hpsvm.scoring.scores import constant_score
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Options
 from hpsvm.search.space import Axis, Space
-from hpsvm.validation.metrics import METRICS
+from hpsvm.tasks import Setting
 
 MAX_TRIALS = 1_000_000
 _SAMPLE = 500
@@ -70,48 +72,63 @@ def _parameters(problem: Problem, kernel: type[Kernel]) -> list[str]:
     return sorted([*family_of(problem).tuned_parameters(problem.spec), *kernel.parameters])
 
 
-def _spaces(problem: Problem, request: SearchRequest, fallback: Mapping[str, Range]) -> list[Space]:
-    """One per kernel."""
-    family, search = family_of(problem), request.search
-    kernels = [KERNELS[name] for name in dict.fromkeys(request.kernels)]
-    family.check_search(problem, kernels, request.ranges)
-    for name in request.ranges:
-        if not any(name in _parameters(problem, kernel) for kernel in kernels):
-            names = " or ".join(request.kernels)
-            raise InputError(f"{name} does not apply to {family.name} with the {names} kernel")
-    ranges, spaces = {**fallback, **request.ranges}, []
-    family.check_values(problem, ranges)
-    inputs = family.kernel_inputs(problem, ranges)
-    scales = Scales() if search == "grid" else _measure(problem, inputs)
-    ordered = search != "grid" or request.refine != "none"
-    for kernel in kernels:
-        axes: list[Axis] = []
-        fixed: list[tuple[str, Value]] = [("kernel", kernel.name)]
-        for name in _parameters(problem, kernel):
-            default, guess = (
-                kernel.default_range(name, search, scales)
-                if name in kernel.parameters
-                else family.default_range(name, problem, kernel, search, scales)
-            )
-            on_path = name == family.parameters[0]
-            axis = _axis(name, ranges.get(name, default), guess, ordered, on_path)
-            if axis.low < axis.high:
-                axes.append(axis)
-            else:
-                fixed.append((name, axis.value(axis.low)))
-        spaces.append(Space(tuple(axes), tuple(fixed)))
-    return spaces
+def values_of(name: str, allowed: Range) -> tuple[float, ...]:
+    """Those that a grid takes."""
+    axis = _axis(name, allowed, 0, False, False)
+    return tuple(float(axis.value(each)) for each in axis.grid())
 
 
-def plan_search(
-    problem: Problem, *requests: SearchRequest, fallback: Mapping[str, Range] | None = None
-) -> Strategy:
-    """One search over the spaces of all `requests`, by the methods of the first.
+def spaces_of(
+    problem: Problem,
+    request: SearchRequest,
+    fallback: Mapping[str, Range],
+    checks_values: bool = True,
+) -> Iterator[Space]:
+    """One for each kernel and each way to prepare the rows, which has default ranges of its own.
 
     `fallback` replaces the default ranges of the parameters that it names.
     """
-    spaces = [space for each in requests for space in _spaces(problem, each, fallback or {})]
-    family, metric, keys = family_of(problem), METRICS[problem.spec.metric], requests[0]
+    family, search = family_of(problem), request.search
+    kernels = [KERNELS[name] for name in dict.fromkeys(request.kernels)]
+    family.check_search(problem, kernels, request.ranges)
+    for name in request.ranges.keys() - set(PREPARING):
+        if not any(name in _parameters(problem, kernel) for kernel in kernels):
+            names = " or ".join(request.kernels)
+            raise InputError(f"{name} does not apply to {family.name} with the {names} kernel")
+    ranges = {**fallback, **request.ranges}
+    if checks_values:
+        family.check_values(problem, ranges)
+    ordered = search != "grid" or request.refine != "none"
+    preparing = {name: values_of(name, ranges[name]) for name in PREPARING if name in ranges}
+    for choice in preparations(problem, preparing):
+        scales = Scales()
+        if search != "grid":
+            view = viewed(problem, Setting(RBF(), tuple(sorted(choice.items()))), 0)
+            scales = _measure(problem, family.kernel_inputs(view, ranges))
+        for kernel in kernels:
+            axes: list[Axis] = []
+            fixed: list[tuple[str, Value]] = [("kernel", kernel.name), *choice.items()]
+            for name in _parameters(problem, kernel):
+                default, guess = (
+                    kernel.default_range(name, search, scales)
+                    if name in kernel.parameters
+                    else family.default_range(name, problem, kernel, search, scales)
+                )
+                on_path = name == family.parameters[0]
+                axis = _axis(name, ranges.get(name, default), guess, ordered, on_path)
+                if axis.low < axis.high:
+                    axes.append(axis)
+                else:
+                    fixed.append((name, axis.value(axis.low)))
+            yield Space(tuple(axes), tuple(fixed))
+
+
+def plan_search(problem: Problem, request: SearchRequest) -> Strategy:
+    return strategy_over(problem, list(spaces_of(problem, request, {})), request)
+
+
+def strategy_over(problem: Problem, spaces: list[Space], keys: SearchRequest) -> Strategy:
+    family, metric = family_of(problem), problem.metric
     size = sum(space.size for space in spaces)
     if keys.search == "grid" and size > min(keys.budget or MAX_TRIALS, MAX_TRIALS):
         limit = f"budget is {keys.budget:,}" if size <= MAX_TRIALS else f"limit is {MAX_TRIALS:,}"
@@ -119,7 +136,7 @@ def plan_search(
     held_out = max(len(problem.held(fold)) for fold in range(len(problem.roles)))
     held_out = min(held_out * len(problem.roles), len(problem.y)) if metric.for_classes else 0
     staged = family.staged
-    constant = metric.sign * constant_score(problem, family.scored_targets(problem))
+    constant = metric.cost(constant_score(problem, family.scored_targets(problem)))
     costly = staged and len(problem.roles) > 1 and len(problem.y) >= _COSTLY_ROWS
     options = Options(
         chains=keys.chains,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hpsvm.engine import worker
-from hpsvm.engine.dispatch import Call, Dispatcher, Progress, describe
+from hpsvm.engine.dispatch import Call, Dispatcher, Done, Progress, describe
+from hpsvm.engine.flows import Round
 from hpsvm.errors import RunError
 from hpsvm.fitted import Predictor
 from hpsvm.matrix import Matrix, values_per_row
@@ -23,13 +24,16 @@ def prediction_flops(vectors: int, features: int) -> int:
 
 
 class Stream:
-    """A model on the workers."""
+    """A model on the workers. Unless it is `shared`, which halts all tasks, it goes with each."""
 
-    def __init__(self, dispatcher: Dispatcher, predictor: Predictor) -> None:
-        self.dispatcher, self.predictor, self._key = dispatcher, predictor, uuid.uuid4().hex
-        prediction.compile_for(predictor.model)
-        arrays, *self._outline = worker.split_for_sharing(predictor.model, predictor.scaling)
-        dispatcher.executor.share(self._key, arrays)
+    def __init__(self, dispatcher: Dispatcher, predictor: Predictor, shared: bool = True) -> None:
+        self.dispatcher, self.predictor = dispatcher, predictor
+        self._model: tuple[Any, ...] = "", predictor.model, predictor.scaling
+        if shared:
+            prediction.compile_for(predictor.model)
+            arrays, *outline = worker.split_for_sharing(predictor.model, predictor.scaling)
+            self._model = uuid.uuid4().hex, *outline
+            dispatcher.executor.share(self._model[0], arrays)
 
     def _pieces(self, X: Matrix) -> Iterator[slice]:
         model, rows = self.predictor.model, X.shape[0]
@@ -38,6 +42,11 @@ class Stream:
         size = max(min(max(_FEWEST_ROWS, int(_TASK_FLOPS / flops)), _MOST_VALUES // features), 1)
         return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
+    def _calls(self, batches: Iterable[tuple[Any, Matrix]], method: str) -> Iterator[Call]:
+        for tag, X in batches:
+            for rows in self._pieces(X):
+                yield Call((tag, rows), worker.apply, (*self._model, method, X[rows]))
+
     def __call__(
         self, batches: Iterable[tuple[Any, Matrix]], method: str
     ) -> Iterator[tuple[Any, slice, Any]]:
@@ -45,16 +54,17 @@ class Stream:
 
         Yields a tag, some of that batch's rows and their result, in the order they finish.
         """
-        calls = (
-            Call((tag, rows), worker.apply, (self._key, *self._outline, method, X[rows]))
-            for tag, X in batches
-            for rows in self._pieces(X)
-        )
-        for done in self.dispatcher.map(calls):
-            if done.error:
-                raise RunError(f"the prediction failed: {describe(done.error)}")
-            tag, rows = done.tag
-            yield tag, rows, done.value
+        return map(_outcome, self.dispatcher.map(self._calls(batches, method)))
+
+    def round(self, X: Matrix, method: str, take: Callable[[slice, Any], None]) -> Round:
+        """The same for one batch, as a step of a run."""
+        return Round(self._calls([(0, X)], method), lambda done: take(*_outcome(done)[1:]))
+
+
+def _outcome(done: Done) -> tuple[Any, slice, Any]:
+    if done.error:
+        raise RunError(f"the prediction failed: {describe(done.error)}")
+    return *done.tag, done.value
 
 
 def predict_rows(

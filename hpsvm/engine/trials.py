@@ -1,6 +1,7 @@
 """The table of trials. It is also the memory that lets a replayed search skip finished work."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,7 @@ class Trials:
         self.points: list[Point] = []
         self.index: dict[Point, int] = {}
         self.causes: dict[int, str] = {}
+        self.details: dict[tuple[int, int], Any] = {}  # By row and fold. They are not stored.
 
     def __len__(self) -> int:
         return len(self.points)

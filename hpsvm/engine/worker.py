@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from hpsvm.cluster import shared, team
 from hpsvm.cluster.post import Address
 from hpsvm.cluster.team_messages import Posting
 from hpsvm.errors import RunError
-from hpsvm.families import FAMILIES
+from hpsvm.families import family_of
+from hpsvm.families.views import viewed
 from hpsvm.fitted import Model, Scaling
 from hpsvm.matrix import Matrix, packed, unpacked
 from hpsvm.models import prediction
 from hpsvm.problem import Problem, Spec
+from hpsvm.recent import Recent
 from hpsvm.scoring.scores import FoldScores
 from hpsvm.tasks import Task, TaskSums, accumulate
 
@@ -40,8 +42,25 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float, Hashabl
     return result, time.perf_counter() - start, worker
 
 
-def _problem(key: str, spec: Spec) -> Problem:
-    return shared.derive(key, spec, lambda arrays: Problem(spec, arrays))
+class Place(NamedTuple):
+    """Where a problem's arrays were shared: alone, or with others, whose names start otherwise."""
+
+    key: str
+    prefix: str = ""
+    size: int = 0  # If with others, the bytes that it comes to hold.
+
+
+def _problem(place: Place, spec: Spec, task: Task) -> Problem:
+    key, prefix, size = place
+
+    def own() -> Problem:
+        named = shared.fetch(key).items()
+        return Problem(spec, {k.removeprefix(prefix): v for k, v in named if k.startswith(prefix)})
+
+    problem = shared.derive(key, "problems", lambda _: Recent(spec.cache)).get(
+        (prefix, spec), size, own
+    )
+    return viewed(problem, task.setting, task.folds[0] if task.folds else None)
 
 
 def lead(posting: Posting, function: Callable[..., Any], *args: Any) -> Any:
@@ -50,22 +69,24 @@ def lead(posting: Posting, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
-def assist(posting: Posting, leader: Address, key: str, spec: Spec, task: Task) -> None:
+def assist(posting: Posting, leader: Address, place: Place, spec: Spec, task: Task) -> None:
+    def prepare() -> Any:
+        return family_of(problem := _problem(place, spec, task)).helper(problem, task)
+
     with np.errstate(all="ignore"):
-        family = FAMILIES[spec.model]
-        team.help_leader(posting, leader, lambda: family.helper(_problem(key, spec), task))
+        team.help_leader(posting, leader, prepare)
 
 
-def sums(key: str, spec: Spec, task: Task) -> TaskSums:
+def sums(place: Place, spec: Spec, task: Task) -> TaskSums:
     with np.errstate(all="ignore"):  # Whatever is not finite fails its trial.
-        return FAMILIES[spec.model].run(_problem(key, spec), task)
+        return family_of(problem := _problem(place, spec, task)).run(problem, task)
 
 
-def scores(key: str, spec: Spec, task: Task) -> FoldScores:
+def scores(place: Place, spec: Spec, task: Task) -> FoldScores:
     """For a task that is a whole group: only the scores travel."""
     with np.errstate(all="ignore"):
-        total = accumulate({}, sums(key, spec, task))
-        return FAMILIES[spec.model].scores(_problem(key, spec), task, total)
+        family = family_of(problem := _problem(place, spec, task))
+        return family.scores(problem, task, accumulate({}, family.run(problem, task)))
 
 
 def split_for_sharing(
@@ -76,16 +97,17 @@ def split_for_sharing(
     arrays |= {name: getattr(scaling, name) for name in _SCALING_ARRAYS}
     shares = {name: array for name, array in arrays.items() if array is not None}
     bare: dict[str, Any] = dict.fromkeys([*_MODEL_ARRAYS, "vectors", "log", "weights"])
-    outline = replace(model, **bare), Scaling(scaling.method, np.empty(0), np.empty(0))
-    return shares | packed("vectors", model.vectors), *outline
+    outline = replace(scaling, offset=np.empty(0), scale=np.empty(0), columns=None)
+    return shares | packed("vectors", model.vectors), replace(model, **bare), outline
 
 
 def apply(key: str, model: Model, scaling: Scaling, method: str, X: Matrix) -> Any:
-    """A function of `prediction`, for the model whose arrays are shared."""
+    """A function of `prediction`. With a `key`, the model's arrays were shared under it."""
 
     def rejoin(arrays: Any) -> tuple[Model, Scaling]:
         own = {name: arrays.get(name) for name in _MODEL_ARRAYS}
         whole = replace(model, vectors=unpacked("vectors", arrays), **own)
         return whole, replace(scaling, **{name: arrays.get(name) for name in _SCALING_ARRAYS})
 
-    return getattr(prediction, method)(*prediction.ready(*shared.derive(key, "model", rejoin), X))
+    fitted = shared.derive(key, "model", rejoin) if key else (model, scaling)
+    return getattr(prediction, method)(*prediction.ready(*fitted, X))

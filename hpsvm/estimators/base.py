@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.resources import memory_limit
@@ -26,10 +26,11 @@ from hpsvm.errors import InputError, RunError
 from hpsvm.estimators.constraints import CONSTRAINTS
 from hpsvm.estimators.sklearn_private import Constraints, check_parameters
 from hpsvm.estimators.state import starts_afresh
-from hpsvm.families import Family
+from hpsvm.families import Family, family_of
 from hpsvm.faults import causes
 from hpsvm.fitted import Model
 from hpsvm.kernels import KERNELS
+from hpsvm.kernels.precomputed import Precomputed
 from hpsvm.matrix import Matrix, as_dense, in_best_form, squared_norms
 from hpsvm.models import prediction
 from hpsvm.models.evaluation import linear_weights
@@ -37,9 +38,10 @@ from hpsvm.problem import DEFAULT_MAX_ITER, Problem
 from hpsvm.scoring import held_out
 
 _MANY_ROWS = 10_000
+HARD_MARGIN = 1e10  # What C=inf stands for.
 
 
-def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:
+def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None or isinstance(sample_weight, Real):
         sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
     checks = {"dtype": np.float64, "ensure_2d": False, "ensure_non_negative": True}
@@ -51,6 +53,10 @@ def _row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     return weights
 
 
+def finite(name: str, value: Any) -> Any:
+    return HARD_MARGIN if name == "C" and value == np.inf else value
+
+
 class Machines(BaseEstimator):
     """An estimator that the engine fits. A subclass names its family and lists its parameters."""
 
@@ -59,28 +65,37 @@ class Machines(BaseEstimator):
 
     @property
     def _precomputed(self) -> bool:
-        return any(kind.precomputed for name, kind in KERNELS.items() if name == self.kernel)
+        """Whether the engine gets a kernel matrix."""
+        named = any(kind.precomputed for name, kind in KERNELS.items() if name == self.kernel)
+        return named or callable(self.kernel)
+
+    def _seed(self) -> int | None:
+        given = getattr(self, "random_state", None)
+        return int(given.randint(2**31)) if isinstance(given, np.random.RandomState) else given
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.pairwise = self._precomputed and not callable(self.kernel)
         tags.input_tags.sparse = True
         return tags
+
+    def _fields(self) -> dict[str, Any]:
+        """Of its problems' `Spec`."""
+        given = self.get_params()
+        fields = {k: given[k] for k in ("multiclass", "tol", *self._family.keys) if k in given}
+        max_iter = given.get("max_iter", -1)
+        fields["max_iter"] = DEFAULT_MAX_ITER if max_iter == -1 else max_iter
+        return fields | {"precomputed": self._precomputed, "seed": self._seed()}
 
     def _problem(
         self, X: Matrix, y: np.ndarray, weights: np.ndarray, roles: Any, **fields: Any
     ) -> Problem:
-        given = self.get_params()
-        fields |= {k: given[k] for k in ("multiclass", "tol", *self._family.keys) if k in given}
-        max_iter = given.get("max_iter", -1)
-        fields["max_iter"] = DEFAULT_MAX_ITER if max_iter == -1 else max_iter
-        fields |= {"precomputed": self._precomputed, "seed": given.get("random_state")}
-        return make_problem(self._family, X, y, weights, roles, **fields)
+        return make_problem(self._family, X, y, weights, roles, **self._fields(), **fields)
 
     def _coordinator(self, problem: Problem, executor: Executor) -> Coordinator:
         share = None
         if executor.in_process:
-            self._family.memory_need(problem).check(memory := memory_limit())
+            family_of(problem).memory_need(problem).check(memory := memory_limit())
             share = memory // executor.workers
         cache = int(getattr(self, "cache_size", 0) * 2**20)
         return Coordinator(problem, Dispatcher(executor), MemoryBudget(None, share, cache))
@@ -105,7 +120,7 @@ class Machines(BaseEstimator):
         """The parameters that a search can vary, as numbers. X and `weights` are the user's."""
         given = self.get_params() | {"gamma": self._gamma(X, weights)}
         names = (*self._family.parameters, "gamma", "degree", "coef0")
-        return {name: given.get(name, 1.0) for name in names}
+        return {name: finite(name, given.get(name, 1.0)) for name in names}
 
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Targets as the families want them, and each row's factor on C."""
@@ -114,11 +129,24 @@ class Machines(BaseEstimator):
     def _training_data(self, X: Any, y: Any, **checks: Any) -> Any:
         """X and y as validate_data returns them, with X in the form that the solvers want."""
         check_parameters(self, self._constraints)
-        valid = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr", **checks)
+        if callable(self.kernel):  # Its rows may be anything, such as texts.
+            self._training_rows = validate_data(self, X, skip_check_array=True)
+            K = self._kernel_values(X)
+            valid = K if isinstance(y, str) else check_X_y(K, y, **checks)
+        else:
+            valid = validate_data(self, X, y, dtype=np.float64, accept_sparse="csr", **checks)
         X, *rest = valid if isinstance(valid, tuple) else [valid]
         if self._precomputed:
             check_kernel_matrix(X := as_dense(X))
         return (in_best_form(X), *rest) if rest else in_best_form(X)
+
+    def _kernel_values(self, X: Any) -> np.ndarray:
+        """Of a function, between these rows and the training rows."""
+        sets = X, self._training_rows
+        shape = tuple(each.shape[0] if hasattr(each, "shape") else len(each) for each in sets)
+        if (K := as_dense(check_array(self.kernel(*sets), accept_sparse=True))).shape != shape:
+            raise InputError(f"the kernel function gave the shape {K.shape}, not {shape}")
+        return K
 
     @starts_afresh
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -164,12 +192,12 @@ class Machines(BaseEstimator):
         def among(X: Matrix, rows: np.ndarray) -> Matrix:
             return X[np.ix_(rows, rows)] if self._precomputed else X[rows]
 
-        kept = np.flatnonzero(given := _row_weights(sample_weight, X.shape[0]))
+        kept = np.flatnonzero(given := row_weights(sample_weight, X.shape[0]))
         X, given = among(X, kept), given[kept]
         y, weights = self._encode(y[kept], given)
         (first, merged), roles = self._repeats(X, y), None
         if calibrate:
-            roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self.random_state)
+            roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self._seed())
         totals = np.bincount(merged, weights)
         problem = self._problem(among(X, first), y[first], totals, roles)
         model = self._solve(problem, self._parameter_values(problem, X, given), executor)
@@ -188,7 +216,8 @@ class Machines(BaseEstimator):
                     raise error.__cause__ or error from None
         self._family.check_values(problem, {name: (value,) for name, value in values.items()})
         coordinator = self._coordinator(problem, executor)
-        model = coordinator.fit(point := (("kernel", self.kernel), *values.items()))
+        kernel = Precomputed.name if self._precomputed else self.kernel
+        model = coordinator.fit(point := (("kernel", kernel), *values.items()))
         return coordinator.calibrated(model, point) if len(problem.roles) else model
 
     def _unmerged(
@@ -217,6 +246,15 @@ class Machines(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=5,
             )
+        if getattr(self, "C", 0) == np.inf and abs(model.coef).max(initial=0) > HARD_MARGIN / 2:
+            warnings.warn(
+                f"No hard margin was found, so this is the fit with C={HARD_MARGIN:g}.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+        return self._take(model)
+
+    def _take(self, model: Model) -> Self:
         self._fitted = model
         # With two classes, scikit-learn's outputs are positive for the second.
         self._sign = -1 if model.scheme == "ovo" and len(model.counts) == 2 else 1
@@ -227,6 +265,9 @@ class Machines(BaseEstimator):
         return self
 
     def _inputs(self, X: Any) -> Matrix:
+        if callable(self.kernel):
+            check_is_fitted(self, "support_")
+            return self._kernel_values(X)
         # For one row, scikit-learn's checks would take longer than the prediction.
         plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and len(X) == 1
         nameless = "support_" in vars(self) and "feature_names_in_" not in vars(self)
@@ -245,6 +286,8 @@ class Machines(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Machines):
+    _weights_classes: ClassVar[bool] = True
+
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         check_classification_targets(y)
         self.classes_, y = np.unique(y, return_inverse=True)
@@ -252,11 +295,15 @@ class Classifier(ClassifierMixin, Machines):
         totals = np.bincount(y, weights)
         given = getattr(self, "class_weight", None)
         self.class_weight_ = class_weights(given, self.classes_.tolist(), totals)
-        return y, weights * self.class_weight_[y]
+        return y, weights * self.class_weight_[y] if self._weights_classes else weights
 
     def predict(self, X: Any) -> np.ndarray:
         """The labels (rows,) for X (rows, features)."""
-        X = self._inputs(X)
+        X, ties = self._inputs(X), getattr(self, "break_ties", False)
+        if ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        if ties and len(self.classes_) > 2 and self._fitted.sigmoids is None:
+            return np.asarray(self.classes_[prediction.decision_values(self._fitted, X).argmax(1)])
         return np.asarray(self.classes_[prediction.predict(self._fitted, X)])
 
     @available_if(lambda self: self.probability)

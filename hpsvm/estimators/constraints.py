@@ -3,6 +3,8 @@
 from math import inf
 from numbers import Integral, Real
 
+from numpy.random import RandomState
+
 from hpsvm.estimators.sklearn_private import Constraints, Interval, Options, StrOptions
 from hpsvm.kernels import KERNELS
 from hpsvm.parameters import PARAMETERS, Parameter
@@ -25,7 +27,7 @@ def _interval(parameter: Parameter) -> Interval:
 
 TUNABLE: Constraints = {name: [_interval(parameter)] for name, parameter in PARAMETERS.items()}
 CONSTRAINTS: Constraints = TUNABLE | {
-    "kernel": [StrOptions(set(KERNELS))],
+    "kernel": [StrOptions(set(KERNELS)), callable],
     "gamma": [*TUNABLE["gamma"], StrOptions({"scale", "auto"})],
     "delta": [*TUNABLE["delta"], None],
     "lag": [*TUNABLE["lag"], StrOptions({"auto"})],
@@ -34,7 +36,10 @@ CONSTRAINTS: Constraints = TUNABLE | {
     "prototypes": [COUNT, None],
     "weighting": [StrOptions(set(WEIGHTINGS))],
     "horizon": [COUNT],
-    "random_state": [Interval(Integral, 0, None, closed="left"), None],
+    "random_state": [Interval(Integral, 0, None, closed="left"), RandomState, None],
+    "shrinking": ["boolean"],
+    "break_ties": ["boolean"],
+    "verbose": ["verbose"],
     "tol": [POSITIVE],
     "cache_size": [POSITIVE],
     "max_iter": [COUNT, Options(Integral, {-1})],

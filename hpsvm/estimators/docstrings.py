@@ -20,7 +20,8 @@ _ENTRIES = {
     "kernel": _kernel(
         set(KERNELS),
         """ With "precomputed", X is the symmetric kernel matrix in `fit`,
-    and afterwards each row's kernel values against the training rows.""",
+    and afterwards each row's kernel values against the training rows. A function of
+    two sets of rows that gives that matrix is taken too.""",
     ),
     "computed_kernel": _kernel(COMPUTED_KERNELS),
     "definite_kernel": _kernel(DEFINITE_KERNELS),
@@ -43,7 +44,12 @@ tol : float, default 0.001
 max_iter : int, default -1
     The most solver steps for one binary machine; -1 means ten million.
 cache_size : float, default 1000
-    Megabytes for kernel values, used beyond 10,000 rows. It changes only the speed.""",
+    Megabytes for kernel values, used beyond 10,000 rows. It changes only the speed.
+shrinking, verbose
+    Accepted, and ignored: the solver decides when to shrink, and is silent.""",
+    "break_ties": """
+break_ties : bool, default False
+    Give equal votes to the class with the highest `decision_function`, not to the first.""",
     "class_weight": """
 class_weight : dict or "balanced", optional
     A factor on C for each label. "balanced" gives all classes the same total weight,
@@ -58,7 +64,7 @@ probability : bool, default False
     Calibrate `predict_proba` by Platt's method on five folds. `predict` is then its argmax,
     unless `TuneCV` has moved the thresholds to suit its metric.""",
     "random_state": """
-random_state : int or None, default 0
+random_state : int, RandomState or None, default 0
     The seed of the folds that calibrate the probabilities.""",
     "prototypes": """
 prototypes : int, optional
@@ -86,7 +92,8 @@ support_vectors_ : array or sparse matrix (vectors, features)
 n_support_ : array (classes,) or (1,)
     How many there are, of each class if there are classes.
 dual_coef_ : array (machines, vectors)
-    The coefficients aᵢ. One-vs-one has LIBSVM's layout, (classes − 1, vectors).
+    The coefficients aᵢ. One-vs-one has LIBSVM's layout, (classes − 1, vectors). It is dense
+    after a sparse fit too, unlike scikit-learn's, and so is `coef_`.
 intercept_ : array (machines,)
     The bias b of each machine.
 coef_ : array (machines, features)

@@ -1,5 +1,6 @@
 """An estimator holds the results of its last fit only, and none if that fit failed."""
 
+import inspect
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -10,17 +11,26 @@ Fit = TypeVar("Fit", bound=Callable[..., Any])
 # and users' subclasses keep attributes of their own on the same object.
 _FITTED = """
     n_features_in_ feature_names_in_ classes_ class_weight_ gamma_
-    support_ support_vectors_ n_support_ dual_coef_ intercept_ n_iter_ _fitted _sign
+    support_ support_vectors_ n_support_ dual_coef_ intercept_ n_iter_ _fitted _sign _training_rows
     offset_ weights_ lag_ _flat
     C_ relevance_ ranking_ level1_ level2_ level3_ _origin _stretch _posterior _second
     X_fit_ eigenvalues_ eigenvectors_ embedding_ labels_ _kernel _inner _means _n_features_out
     cv_results_ best_index_ best_params_ best_score_ best_estimator_ n_splits_ scores_
+    scorer_ multimetric_ refit_time_
 """
 
 
 def _forget(estimator: Any) -> None:
     for name in _FITTED.split():
         vars(estimator).pop(name, None)
+
+
+def with_defaults(estimator: Any, state: dict[str, Any]) -> dict[str, Any]:
+    """A pickle of an earlier release lacks the parameters that were added since."""
+    parameters = inspect.signature(type(estimator)).parameters.values()
+    return {
+        each.name: each.default for each in parameters if each.kind == each.KEYWORD_ONLY
+    } | state
 
 
 def starts_afresh(fit: Fit) -> Fit:

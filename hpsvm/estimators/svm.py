@@ -1,5 +1,6 @@
 """The estimators that have LIBSVM's five forms."""
 
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,8 +9,8 @@ from sklearn.base import OutlierMixin
 from hpsvm.estimators.base import Classifier, Machines, Regressor
 from hpsvm.estimators.constraints import CONSTRAINTS
 from hpsvm.estimators.docstrings import shared_entries
-from hpsvm.estimators.sklearn_private import Constraints, StrOptions
-from hpsvm.estimators.state import starts_afresh
+from hpsvm.estimators.sklearn_private import Constraints, Options, StrOptions
+from hpsvm.estimators.state import starts_afresh, with_defaults
 from hpsvm.families import FAMILIES
 from hpsvm.families.smo.nu_forms import largest_nu
 from hpsvm.matrix import Matrix
@@ -17,8 +18,20 @@ from hpsvm.models import prediction
 from hpsvm.problem import Problem
 
 
+class _Libsvm:
+    """What the five share."""
+
+    _constraints: ClassVar[Constraints] = {
+        **CONSTRAINTS,
+        "C": [*CONSTRAINTS["C"], Options(Real, {np.inf})],
+    }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_defaults(self, state))  # type: ignore[misc]
+
+
 @shared_entries
-class SVC(Classifier):
+class SVC(_Libsvm, Classifier):
     """The C-support vector classifier, with the solutions of LIBSVM and of scikit-learn's SVC.
 
     Each binary machine f(x) = w·φ(x) + b minimises ½‖w‖² + C·Σ max(0, 1 − y·f(x)), for y = ±1.
@@ -26,7 +39,7 @@ class SVC(Classifier):
     Parameters
     ----------
     $C $kernel $gamma $degree $coef0 $solver
-    $class_weight $multiclass $probability $random_state
+    $class_weight $multiclass $probability $random_state $break_ties
 
     Attributes
     ----------
@@ -46,7 +59,7 @@ class SVC(Classifier):
         self,
         *,
         C: float = 1.0,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -57,8 +70,13 @@ class SVC(Classifier):
         multiclass: str = "ovo",
         decision_function_shape: str = "ovr",
         probability: bool = False,
-        random_state: int | None = 0,
+        random_state: Any = 0,
+        shrinking: bool = True,
+        verbose: bool | int = False,
+        break_ties: bool = False,
     ) -> None:
+        self.shrinking, self.verbose = shrinking, verbose
+        self.break_ties = break_ties
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
         self.tol, self.max_iter, self.cache_size = tol, max_iter, cache_size
         self.class_weight, self.multiclass = class_weight, multiclass
@@ -67,7 +85,7 @@ class SVC(Classifier):
 
 
 @shared_entries
-class SVR(Regressor):
+class SVR(_Libsvm, Regressor):
     """ε-support vector regression, with the solutions of LIBSVM and of scikit-learn's SVR.
 
     f(x) = w·φ(x) + b minimises ½‖w‖² + C·Σ max(0, |y − f(x)| − epsilon).
@@ -100,25 +118,28 @@ class SVR(Regressor):
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int = -1,
         cache_size: float = 1000,
+        shrinking: bool = True,
+        verbose: bool | int = False,
     ) -> None:
+        self.shrinking, self.verbose = shrinking, verbose
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
         self.epsilon, self.tol, self.max_iter = epsilon, tol, max_iter
         self.cache_size = cache_size
 
 
 @shared_entries
-class NuSVC(Classifier):
+class NuSVC(_Libsvm, Classifier):
     """The ν-support vector classifier: as `SVC`, with a share of the rows, `nu`, in place of C.
 
     Each binary machine minimises ½‖w‖² − nu·ρ + the mean of max(0, ρ − y·f(x)), over its
-    margin ρ too, and is then divided by ρ. As in LIBSVM, there are no class weights.
+    margin ρ too, and is then divided by ρ.
 
     Parameters
     ----------
@@ -126,7 +147,10 @@ class NuSVC(Classifier):
         At most this share of a machine's rows lie within its margin, and at least this share are
         support vectors. "auto" is 0.5 or, for classes too unequal for that, nine tenths of the
         most that they allow.
-    $kernel $gamma $degree $coef0 $solver $multiclass $probability $random_state
+    $kernel $gamma $degree $coef0 $solver $multiclass $probability $random_state $break_ties
+    class_weight : dict or "balanced", optional
+        As in scikit-learn it is checked, but has no effect, since there is no C to multiply.
+        `sample_weight` does weight the rows.
 
     Attributes
     ----------
@@ -141,6 +165,7 @@ class NuSVC(Classifier):
     """
 
     _family = FAMILIES["nusvc"]
+    _weights_classes = False
     _constraints: ClassVar[Constraints] = {
         **CONSTRAINTS,
         "nu": [*CONSTRAINTS["nu"], StrOptions({"auto"})],
@@ -150,7 +175,7 @@ class NuSVC(Classifier):
         self,
         *,
         nu: float | str = "auto",
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -160,8 +185,15 @@ class NuSVC(Classifier):
         multiclass: str = "ovo",
         decision_function_shape: str = "ovr",
         probability: bool = False,
-        random_state: int | None = 0,
+        random_state: Any = 0,
+        shrinking: bool = True,
+        verbose: bool | int = False,
+        break_ties: bool = False,
+        class_weight: Any = None,
     ) -> None:
+        self.shrinking, self.verbose = shrinking, verbose
+        self.break_ties = break_ties
+        self.class_weight = class_weight
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
         self.nu, self.tol, self.max_iter, self.cache_size = nu, tol, max_iter, cache_size
         self.multiclass = multiclass
@@ -178,7 +210,7 @@ class NuSVC(Classifier):
 
 
 @shared_entries
-class NuSVR(Regressor):
+class NuSVR(_Libsvm, Regressor):
     """ν-support vector regression: as `SVR`, but it finds the tube's width itself.
 
     It minimises ½‖w‖² + C·(nu·rows·epsilon + Σ max(0, |y − f(x)| − epsilon)), over epsilon too.
@@ -211,20 +243,23 @@ class NuSVR(Regressor):
         *,
         nu: float = 0.5,
         C: float = 1.0,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int = -1,
         cache_size: float = 1000,
+        shrinking: bool = True,
+        verbose: bool | int = False,
     ) -> None:
+        self.shrinking, self.verbose = shrinking, verbose
         self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
         self.nu, self.tol, self.max_iter, self.cache_size = nu, tol, max_iter, cache_size
 
 
 @shared_entries
-class OneClassSVM(OutlierMixin, Machines):
+class OneClassSVM(_Libsvm, OutlierMixin, Machines):
     """A boundary around unlabelled rows, for finding outliers.
 
     f(x) = w·φ(x) + b minimises ½‖w‖² + nu·rows·b + Σ max(0, −f(x)), and is positive inside.
@@ -257,14 +292,17 @@ class OneClassSVM(OutlierMixin, Machines):
         self,
         *,
         nu: float = 0.5,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
         max_iter: int = -1,
         cache_size: float = 1000,
+        shrinking: bool = True,
+        verbose: bool | int = False,
     ) -> None:
+        self.shrinking, self.verbose = shrinking, verbose
         self.kernel, self.gamma, self.degree, self.coef0 = kernel, gamma, degree, coef0
         self.nu, self.tol, self.max_iter, self.cache_size = nu, tol, max_iter, cache_size
 

@@ -1,15 +1,16 @@
 """The tuner as a scikit-learn estimator."""
 
+import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from numbers import Integral
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.metrics import cohen_kappa_score, get_scorer
-from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import LeaveOneOut
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,52 +18,50 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hpsvm.cluster import resources
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.threads import ThreadExecutor
-from hpsvm.data.checks import check_folds, check_magnitude
-from hpsvm.engine.advice import search_warnings
+from hpsvm.engine.advice import Terms, search_warnings
 from hpsvm.engine.coordinator import Coordinator
-from hpsvm.engine.spaces import plan_search
-from hpsvm.engine.trials import STATUSES, Trials, params_of
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, RunError
 from hpsvm.estimators.base import Machines
-from hpsvm.estimators.bayesian import Bayesian
 from hpsvm.estimators.docstrings import shared_entries
-from hpsvm.estimators.sklearn_private import check_parameters
-from hpsvm.estimators.state import starts_afresh
-from hpsvm.job.job import SearchKeys, validated
+from hpsvm.estimators.sklearn_private import StrOptions, check_parameters
+from hpsvm.estimators.state import starts_afresh, with_defaults
+from hpsvm.estimators.tuning.plan import Plan
+from hpsvm.estimators.tuning.results import cv_results, score_names
+from hpsvm.estimators.tuning.scorers import check_refit, scorer_for
+from hpsvm.families import family_of
 from hpsvm.job.spellings import as_word
-from hpsvm.kernels import KERNELS
-from hpsvm.matrix import Matrix
-from hpsvm.parameters import Range
+from hpsvm.parameters import PARAMETERS
 from hpsvm.problem import Problem
 from hpsvm.scoring.calibration import calibrated
 from hpsvm.search import Strategy
-from hpsvm.search.protocol import rounded
-from hpsvm.validation.metrics import BINARY_F1
-from hpsvm.validation.splits import make_roles, roles_of
+from hpsvm.validation.metrics import ROW_MEANS
 
-_SCORERS = {
-    "neg_mean_squared_error": "mse",
-    "neg_mean_absolute_error": "mae",
-    "neg_max_error": "max_error",
-    "neg_median_absolute_error": "median_ae",
+_CONSTRAINTS = {
+    "refit": ["boolean", Integral, None, str, callable],
+    "error_score": [StrOptions({"raise"}), Real],
+    "return_train_score": ["boolean"],
+    "verbose": ["verbose"],
 }
-# Means over rows, for which pooling the folds' predictions equals averaging the folds' scores.
-_ROW_MEANS = ("accuracy", "mse", "mae")
 
 
-def _binary_f1(classes: np.ndarray) -> str:
-    """The metric that scikit-learn calls "f1": that of the label 1, against one other class."""
-    labels = classes.tolist()
-    if len(labels) != 2:
-        raise InputError(
-            f'scoring="f1" needs two classes, but there are {len(labels)}; use "f1_macro"'
-        )
-    if 1 not in labels:
-        raise InputError(
-            f'scoring="f1" is the F1 of the label 1, but the labels are {labels}; '
-            'give the positive class that label, or use "f1_macro"'
-        )
-    return BINARY_F1[labels.index(1)]
+class _FitsFailed(FitFailedWarning, UserWarning):
+    """GridSearchCV's warning, and the kind that all of TuneCV's are."""
+
+
+class _AllFailed(RunError, ValueError):
+    """Likewise."""
+
+
+@dataclass(frozen=True)
+class _Terms(Terms):
+    prefix: str = ""
+    spans: tuple[str, ...] = ()  # Which of log2c and log2g to speak of.
+
+    def parameter(self, name: str) -> str:
+        return self.prefix + name
+
+    def range(self, name: str) -> str:
+        return key if (key := PARAMETERS[name].span_key) in self.spans else "param_grid"
 
 
 def _checked_index(index: Any, trials: int) -> int:
@@ -76,7 +75,7 @@ def _checked_index(index: Any, trials: int) -> int:
 
 @shared_entries
 class TuneCV(MetaEstimatorMixin, BaseEstimator):
-    """Tune one of hpsvm's estimators by cross-validation, in the manner of GridSearchCV.
+    """Tune an SVM, or a pipeline that ends in one, by cross-validation, as GridSearchCV does.
 
     The trials share their distances and start from each other's solutions, so it gives the scores
     of separate fits in a fraction of their time. It scales nothing and writes no file.
@@ -84,11 +83,14 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : estimator
-        One of hpsvm's classifiers or regressors other than the Bayesian ones, or a `Forecaster`.
+        One of hpsvm's classifiers or regressors other than the Bayesian ones, a `Forecaster`, or
+        scikit-learn's `SVC`, `SVR`, `NuSVC` or `NuSVR`; or a `Pipeline` that ends in one. Each
+        transformer is fitted once per fold and setting, on that fold's training rows.
     param_grid : dict or list of dicts, optional
-        Values of C, gamma, kernel, degree, coef0, epsilon, nu, delta or lag: lists, or ranges such
-        as "log2:-5,15,2". Other parameters keep the estimator's values, except that C (NuSVC's nu)
-        and gamma are always tuned without a `param_grid`, and by any search but "grid".
+        Lists of values for any of the estimator's parameters. C, gamma, degree, coef0, epsilon,
+        nu, delta and lag also take ranges such as "log2:-5,15,2". Other parameters keep the
+        estimator's values, except that C (NuSVC's nu) and gamma are always tuned without a
+        `param_grid`, and by any search but "grid".
     search : {"auto", "grid", "csa", "ds", "simplex"}, optional
         By default "grid" with a `param_grid`, and otherwise "auto", which picks its own points.
         "csa" is coupled simulated annealing, and "ds" a directional search.
@@ -105,28 +107,34 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     cv : int, splitter, iterable or str, default 5
         What GridSearchCV takes, with the same folds; or "5x3" (repeated), "group:5", "time:5",
         "holdout:0.2" or "loo". Leave-one-out pools its predictions into one score.
-    scoring : str, optional
-        For classes "accuracy" (the default), "balanced_accuracy", "f1", "f1_macro", "roc_auc" or
-        "kappa". For values "neg_mean_squared_error" (the default), "neg_mean_absolute_error"
-        (`RobustLSSVR`'s default), "neg_median_absolute_error" or "neg_max_error". For `LSSVC` and
-        `LSSVR` also "evidence". scikit-learn's names mean what they do there: "f1" is the F1 of
-        the label 1, with two classes. A job's names, such as "mse", are negated too.
+    scoring : str, callable, list or dict, optional
+        What GridSearchCV takes; or a job's name, such as "kappa", "mse" (negated) or "evidence".
+        The default is the accuracy or R². For a bare regressor of hpsvm it is
+        "neg_mean_squared_error", or for `RobustLSSVR` "neg_mean_absolute_error". One metric that
+        jobs have too is quickest, since other scorers need a fitted estimator for every trial.
     refit : bool, str or callable, default True
-        Whether to fit the best trial on all rows; as in GridSearchCV, a name counts as True.
-        A callable gets `cv_results_`, and returns the `best_index_` to refit.
+        Whether to fit the best trial on all rows. With several scorers, the name of the one that
+        decides. A callable gets `cv_results_`, and returns the `best_index_` to refit.
     n_jobs : int, optional
         The number of threads: by default one, and -1 for all cores. It changes no result.
     client : distributed.Client, optional
         Work on this Dask cluster instead. Its workers must have hpsvm installed.
-    random_state : int or None, default 0
+    random_state : int, RandomState or None, default 0
         The seed of the search, and of the folds if `cv` is text.
+    return_train_score : bool, default False
+        Whether to score each fit on its training rows too.
+    error_score : "raise" or float, default NaN
+        The score of a fit or a scorer that fails.
+    verbose : int, default 0
+        1 prints the progress, and 2 each trial's score too.
+    pre_dispatch
+        Accepted as GridSearchCV's is, and ignored.
 
     Attributes
     ----------
     cv_results_ : dict of columns
-        A row for each trial: `params`, `param_NAME`, `splitK_test_score`, `mean_test_score`,
-        `std_test_score`, `rank_test_score`, `mean_fit_time` and `status`. The mean is NaN for a
-        trial that failed, or that the search cut short.
+        GridSearchCV's rows and columns, and then `status`. Trials that a search has chosen itself
+        come in the order it asked. The mean is NaN for a trial that the search cut short.
     best_index_ : int
         The chosen trial's row. Ties go to the lower held-out loss, and then to the smoother model.
     best_params_ : dict
@@ -138,7 +146,13 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         Its fit on all rows, with any probabilities calibrated on the search's folds. Absent with
         refit=False.
     n_splits_ : int
-        The number of folds; 1 for leave-one-out.
+        The number of folds; 1 for a pooled leave-one-out.
+    scorer_ : callable or dict
+        The scorer, or several by name.
+    multimetric_ : bool
+        Whether there are several.
+    refit_time_ : float
+        The seconds that the refit took.
     $classes_ $inputs_
 
     Examples
@@ -148,7 +162,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     >>> X, y = load_iris(return_X_y=True)
     >>> search = TuneCV(SVC(), {"C": [0.01, 3, 1000], "gamma": [0.1]}).fit(X, y)
     >>> search.best_params_, search.best_score_ > 0.95
-    ({'C': 3.0, 'gamma': 0.1}, True)
+    ({'C': 3, 'gamma': 0.1}, True)
     """
 
     best_index_: int
@@ -168,11 +182,15 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         chains: int = 5,
         starts: int | None = None,
         cv: Any = 5,
-        scoring: str | None = None,
+        scoring: Any = None,
         refit: bool | str | Callable[[dict[str, Any]], int] = True,
         n_jobs: int | None = None,
         client: Any = None,
-        random_state: int | None = 0,
+        random_state: Any = 0,
+        return_train_score: bool = False,
+        error_score: float | str = np.nan,
+        verbose: int = 0,
+        pre_dispatch: Any = "2*n_jobs",
     ) -> None:
         self.estimator, self.param_grid = estimator, param_grid
         self.search, self.refine, self.log2c, self.log2g = search, refine, log2c, log2g
@@ -180,6 +198,8 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         self.chains, self.starts = chains, starts
         self.cv, self.scoring, self.refit = cv, scoring, refit
         self.n_jobs, self.client, self.random_state = n_jobs, client, random_state
+        self.return_train_score, self.error_score = return_train_score, error_score
+        self.verbose, self.pre_dispatch = verbose, pre_dispatch
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
@@ -194,66 +214,24 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
 
-    def _always_tuned(self) -> set[str]:
-        """What is searched even if `param_grid` does not name it."""
-        by_itself = not self.param_grid or (self.search or "grid").lower() != "grid"
-        return {self.estimator._family.parameters[0], "gamma"} if by_itself else set()
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_defaults(self, state))
 
-    def _keys(self, estimator: Machines) -> list[SearchKeys]:
-        """The arguments as checked job keys, once for each grid in `param_grid`."""
-        grids = self.param_grid or {}
-        shared = ("refine", "log2c", "log2g", "budget", "refine_budget", "chains", "starts")
-        seed = np.random.randint(2**31) if self.random_state is None else self.random_state
-        keys = {name: getattr(self, name) for name in shared} | {
-            "model": estimator._family.name,
-            "search": self.search or ("grid" if grids else "auto"),
-            "metric": _SCORERS.get(str(self.scoring), self.scoring or ""),
-            "seed": seed,
-        }
-        found = []
-        for grid in [grids] if isinstance(grids, Mapping) else grids:
-            params = dict(grid)
-            kernel = np.atleast_1d(params.pop("kernel", estimator.kernel)).tolist()
-            found.append(validated(SearchKeys, {**keys, "kernel": kernel, "params": params}))
-            if any(
-                KERNELS[name].precomputed != estimator._precomputed for name in found[-1].kernel
-            ):
-                raise InputError("a precomputed kernel cannot be compared with other kernels")
-        return found
-
-    def _differences(self, problem: Problem) -> Iterator[str]:
+    def _differences(self, plan: Plan) -> Iterator[str]:
         """Warnings where arguments that GridSearchCV takes too would not give its scores."""
-        if as_word(self.scoring) == "roc_auc" and problem.classes > 2:
+        problem, native = plan.problem, not all(plan.judged)
+        if native and as_word(self.scoring) == "roc_auc" and problem.classes > 2:
             yield (
                 'scikit-learn\'s "roc_auc" is undefined for more than two classes, so this is the '
                 'mean area of the binary machines; scoring="auc" avoids this warning'
             )
-        if isinstance(self.cv, LeaveOneOut) and problem.spec.metric not in (
-            *_ROW_MEANS,
-            "evidence",
-        ):
+        pooled = isinstance(self.cv, LeaveOneOut) and problem.leave_one_out
+        if pooled and problem.spec.metric not in (*ROW_MEANS, "evidence"):
             yield (
-                f"{self.scoring} is computed once from all the left-out predictions, whereas "
+                f"{self.scoring or problem.spec.metric} is computed once from all the left-out "
+                "predictions, whereas "
                 'GridSearchCV averages it over single rows; cv="loo" avoids this warning'
             )
-
-    def _roles(self, X: Matrix, y: np.ndarray, groups: Any, keys: SearchKeys) -> np.ndarray:
-        cv = "loo" if isinstance(self.cv, LeaveOneOut) else self.cv
-        if keys.chosen_metric == "evidence" or (
-            keys.family.target == "series" and isinstance(cv, int)
-        ):
-            cv = str(cv)
-        if isinstance(cv, str):
-            return make_roles(keys.validation_of(cv), y, is_classifier(self), keys.seed, groups)
-        return roles_of(check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups), len(y))
-
-    def _strategy(
-        self, estimator: Machines, keys: list[SearchKeys], problem: Problem, X: Matrix
-    ) -> Strategy:
-        kept = estimator._parameter_values(problem, X, np.ones(X.shape[0]))
-        untuned = kept.keys() - self._always_tuned()
-        fallback: dict[str, Range] = {name: (float(kept[name]),) for name in untuned}
-        return plan_search(problem, *(each.request() for each in keys), fallback=fallback)
 
     def _executor(self, problem: Problem) -> Executor:
         if self.client is not None:
@@ -261,119 +239,143 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
 
             return DaskExecutor(self.client)
         cores, memory = resources.cores(), resources.memory_limit()
-        need = self.estimator._family.memory_need(problem)
+        need = family_of(problem).memory_need(problem)
         wanted = self.n_jobs or 1
         wanted = wanted if wanted > 0 else cores + 1 + wanted
         return ThreadExecutor(max(1, min(wanted, cores, memory // need.size)))
 
     @starts_afresh
-    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, **params: Any) -> Self:
         """Search, and refit, on X (rows, features) and y (rows,).
 
-        `groups` (rows,) are for grouped folds. A `Forecaster` takes its series as X, and no y.
+        `groups` (rows,) are for grouped folds. `params` go to the estimator's `fit`, such as
+        `svc__sample_weight`; a plain `sample_weight` also weights the scores, as in GridSearchCV.
+        A `Forecaster` takes its series as X, and no y.
         """
-        if isinstance(self.estimator, Bayesian):
-            raise InputError("a Bayesian estimator tunes itself")
-        if not isinstance(self.estimator, Machines) or not self.estimator._family.metrics:
-            raise InputError(
-                "TuneCV tunes hpsvm's classifiers, regressors and forecaster, "
-                f"not {type(self.estimator)}; "
-                "in a Pipeline, make TuneCV the last step"
-            )
-        check_parameters(self, {"refit": ["boolean", Integral, None, str, callable]})
-        estimator = clone(self.estimator)
-        check_parameters(estimator, estimator._constraints)
-        keys = self._keys(estimator)
+        check_parameters(self, _CONSTRAINTS)
+        params = {name: value for name, value in params.items() if value is not None}
         validate_data(self, X, y, skip_check_array=True)
-        X, y = estimator._training_data(X, y, ensure_min_samples=2)
-        check_magnitude("X", X)
-        targets, weights = estimator._encode(y, np.ones(len(y)))
-        roles, metric = self._roles(X, targets, groups, keys[0]), keys[0].chosen_metric
-        if as_word(self.scoring) == "f1":  # To a job, and so to `keys`, it means f1_macro.
-            metric = _binary_f1(estimator.classes_)
-        check_folds(metric, targets, roles)
-        problem = estimator._problem(X, targets, weights, roles, metric=metric)
-        strategy = self._strategy(estimator, keys, problem, X)
-        for message in self._differences(problem):
+        plan = Plan(self, X, y, groups, params)
+        strategy = plan.strategy()
+        for message in self._differences(plan):
             warnings.warn(message, stacklevel=3)
-
-        with self._executor(problem) as executor:
-            coordinator = estimator._coordinator(problem, executor)
-            coordinator.search(strategy.start())
-            trials, best = coordinator.trials, coordinator.best()
-            named = {
-                name
-                for each in keys
-                for name in (*each.ranges(), *["kernel"] * (each.kernel != [estimator.kernel]))
-            }
-            self._tabulate(trials, best, named | self._always_tuned())
-            self._choose(best)
+        with self._executor(plan.problem) as executor:
+            coordinator = plan.grid.candidates[0].model._coordinator(plan.problem, executor)
+            best = self._search(coordinator, strategy, plan)
+            rows = self._tabulate(plan, coordinator, best)
             if self.refit:
-                self.best_estimator_ = self._refitted(estimator, coordinator, X, y)
-        model = self.best_estimator_._fitted if self.refit else None
-        for message in search_warnings(problem, strategy, trials, best, model):
-            warnings.warn(
-                message.replace("--param", "param_grid")
-                .replace("--class-weight", "class_weight")
-                .replace("--", ""),
-                stacklevel=3,
-            )
+                self._refit(plan, coordinator, rows[self.best_index_], X, y, params)
+        self._warn(plan, strategy, coordinator, best)
         return self
 
-    def _refitted(
-        self, estimator: Machines, search: Coordinator, X: Matrix, y: np.ndarray
-    ) -> Machines:
-        """The same machines as the estimator's `fit` gives, calibrated on the search's folds."""
-        calibrate = getattr(estimator, "probability", False)
-        held_out = search.held_out(search.trials.points[self.best_index_]) if calibrate else None
-        search.release()
-        estimator.set_params(**self.best_params_)
-        model = estimator._model(X, y, executor=search.dispatcher.executor)
-        if held_out:
-            model = calibrated(model, search.problem, held_out)
-            if model.rule_scores is not None and not callable(self.refit):
-                self.best_score_ = float(model.rule_scores.mean())
-        return estimator._adopt(model)
+    def _search(self, coordinator: Coordinator, strategy: Strategy, plan: Plan) -> int:
+        """Returns the best trial."""
+        trials, count = coordinator.trials, len(plan.grid.cells) if plan.listed else 0
+        printed = [time.monotonic()]
 
-    def _tabulate(self, trials: Trials, best: int, tuned: set[str]) -> None:
-        params = [{k: v for k, v in params_of(p).items() if k in tuned} for p in trials.points]
-        scores, folds = -trials.sign * trials.scores(), -trials.sign * trials["fold_scores"]
-        statuses = trials.statuses()
-        eligible = np.where(statuses == statuses[best], -scores, np.inf)
-        self.cv_results_ = {
-            "params": params,
-            **{
-                f"param_{name}": np.ma.array(
-                    [each.get(name, 0) for each in params],
-                    mask=[name not in each for each in params],
-                )
-                for name in sorted(tuned)
-            },
-            **{f"split{k}_test_score": folds[:, k] for k in range(trials.folds)},
-            "mean_test_score": scores,
-            "std_test_score": folds.std(axis=1),
-            "rank_test_score": rankdata([rounded(cost) for cost in eligible], "min").astype(
-                np.int32
-            ),
-            "mean_fit_time": trials["fold_seconds"].mean(axis=1),
-            "status": np.array(STATUSES)[statuses],
-        }
-        self.n_splits_ = trials.folds
+        def tick() -> None:
+            if coordinator.first_error and self.error_score == "raise":
+                raise coordinator.first_error
+            if self.verbose and time.monotonic() - printed[0] > 5:
+                done = np.count_nonzero(~np.isnan(trials["fold_scores"]))
+                print(f"{done:,} of {trials['asked'].sum():,} fits are done", flush=True)
+                printed[0] = time.monotonic()
 
-    def _choose(self, best: int) -> None:
-        """Take the search's winner, unless `refit` is a function that picks a trial itself."""
-        results, chosen = self.cv_results_, best
+        if self.verbose:
+            fits = f"{count} candidates, totalling {count * trials.folds} fits"
+            print(f"Fitting {trials.folds} folds for each of {fits if count else 'the candidates'}")
+        coordinator.dispatcher.tick = tick
+        try:
+            coordinator.search(strategy.start())
+        except RunError as error:
+            if len(trials.causes) < len(trials):
+                raise
+            tick()
+            raise _AllFailed(str(error)) from coordinator.first_error
+        tick()
+        coordinator.dispatcher.tick = lambda: None
+        errors = [verdict.error for verdict in trials.details.values()]
+        scored = any(np.isfinite([*each.test.values()]).any() for each in trials.details.values())
+        if len(errors) == len(trials) * trials.folds and all(errors) and not scored:
+            raise _AllFailed(f"every trial failed; the first: {errors[0]}")
+        return coordinator.best()
+
+    def _tabulate(self, plan: Plan, coordinator: Coordinator, best: int) -> list[int]:
+        """Set the results, and choose. Returns each row's trial."""
+        trials, scoring = coordinator.trials, plan.scoring
+        cells, rows = plan.table(trials.points)
+        results = self.cv_results_ = cv_results(trials, plan.judge, cells, rows, best)
+        names, self.n_splits_ = score_names(trials, plan.judge), trials.folds
+        self.multimetric_ = scoring.several or names != ["score"]
+        self.scorer_ = scoring.scorers if scoring.several else scoring.scorers["score"]
+        if self.multimetric_:
+            check_refit(self.refit, names)
+        means = results[
+            f"mean_test_{scoring.lead if self.multimetric_ and scoring.lead else names[0]}"
+        ]
+        for cell, mean in zip(cells, means, strict=True) if self.verbose > 1 else ():
+            print(f"[CV] {', '.join(f'{k}={v}' for k, v in cell.items())}; score={mean:.4g}")
+        chosen = rows.index(best)
         if callable(self.refit):
-            chosen = _checked_index(self.refit(results), len(results["params"]))
-            if (status := results["status"][chosen]) != results["status"][best]:
+            status = results["status"][chosen]
+            chosen = _checked_index(self.refit(results), len(cells))
+            if results["status"][chosen] != status:
                 warnings.warn(
-                    f"refit chose trial {chosen}, whose status is {status}; "
+                    f"refit chose trial {chosen}, whose status is {results['status'][chosen]}; "
                     'only those whose cv_results_["status"] is ok have a reliable score',
                     stacklevel=4,
                 )
+        elif self.multimetric_ and not self.refit:
+            return rows
         else:
-            self.best_score_ = float(results["mean_test_score"][best])
-        self.best_index_, self.best_params_ = chosen, results["params"][chosen]
+            self.best_score_ = float(means[chosen])
+        self.best_index_, self.best_params_ = chosen, cells[chosen]
+        return rows
+
+    def _refit(
+        self, plan: Plan, search: Coordinator, trial: int, X: Any, y: Any, params: dict[str, Any]
+    ) -> None:
+        """What the estimator's own `fit` gives. One of ours is calibrated on the search's folds."""
+        start, chosen = time.monotonic(), plan.grid.as_parameters(self.best_params_)
+        best = clone(self.estimator).set_params(**clone(chosen, safe=False))
+        point, held_out = search.trials.points[trial], None
+        native = isinstance(best, Machines) and not plan.judged[int(dict(point).get("view", 0))]
+        if native and getattr(best, "probability", False):
+            held_out = search.held_out(point)
+        search.release()
+        if not isinstance(best, Machines) or (getattr(best, "probability", False) and not native):
+            self.best_estimator_ = best.fit(X, y, **params)
+        else:
+            X, y = best._training_data(X, y)
+            model = best._model(
+                X, y, params.get("sample_weight"), False, search.dispatcher.executor
+            )
+            if held_out:
+                problem = search.problem
+                weights = best._encode(y, np.ones(len(y)))[1][problem.order]
+                model = calibrated(model, problem.reweighted(weights), held_out)
+                if model.rule_scores is not None and not callable(self.refit):
+                    self.best_score_ = float(model.rule_scores.mean())
+            self.best_estimator_ = best._adopt(model)
+        self.refit_time_ = time.monotonic() - start
+
+    def _warn(self, plan: Plan, strategy: Strategy, search: Coordinator, best: int) -> None:
+        prefix, trials = plan.grid.prefix, search.trials
+        spans = [
+            k for k in ("log2c", "log2g") if getattr(self, k) is not None or not self.param_grid
+        ]
+        scored = bool(plan.scoring.metric) and "sample_weight" not in plan.judge.data.params
+        terms = _Terms(f'{prefix}class_weight="balanced"', scored, prefix, tuple(spans))
+        fitted = getattr(getattr(self, "best_estimator_", None), "_fitted", None)
+        model = None if "placeholder" in plan.problem.arrays else fitted
+        for message in search_warnings(plan.problem, strategy, trials, best, model, terms):
+            warnings.warn(message, _FitsFailed if "trials failed" in message else UserWarning, 4)
+        for fitted, what in ((False, "fits failed"), (True, "fits could not be scored")):
+            if errors := [
+                v.error for v in trials.details.values() if v.error and v.fitted == fitted
+            ]:
+                message = f"{len(errors)} {what}, and got the score {self.error_score}"
+                warnings.warn(f"{message}; the first: {errors[0]}", _FitsFailed, 4)
 
     def _best(self) -> Any:
         check_is_fitted(
@@ -406,19 +408,25 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         """The best estimator's probabilities (rows, classes), in the order of `classes_`."""
         return self._best().predict_proba(X)
 
+    @available_if(lambda self: hasattr(self.estimator, "predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`: (rows, classes)."""
+        return self._best().predict_log_proba(X)
+
     def score(self, X: Any, y: Any) -> float:
         """The best estimator's score on X (rows, features) and y (rows,); higher is better.
 
         It is by `scoring` if that was given, and otherwise the estimator's own accuracy or R².
         """
-        if as_word(self.scoring) in (None, "", "evidence"):
-            return float(self._best().score(X, y))
-        name = self._keys(self._best())[0].chosen_metric
-        if as_word(self.scoring) == "f1":
-            name = "f1"
-        if name == "kappa":
-            return float(cohen_kappa_score(y, self.predict(X)))
-        if name == "roc_auc" and len(self.classes_) > 2:
+        best, scoring = self._best(), self.scoring
+        if not scoring:
+            return float(best.score(X, y))
+        if as_word(scoring) in ("roc_auc", "auc", "roc") and len(self.classes_) > 2:
             raise InputError("score has no ROC area for more than two classes")
-        scorer = {ours: theirs for theirs, ours in _SCORERS.items()}.get(name, name)
-        return float(get_scorer(scorer)(self._best(), X, y))
+        if isinstance(scoring, str):
+            return float(scorer_for(scoring, best)(best, X, y))
+        if self.multimetric_ and not isinstance(self.refit, str):
+            raise InputError("with several scorers, score needs a name as refit")
+        scorer = self.scorer_[str(self.refit)] if isinstance(self.scorer_, dict) else self.scorer_
+        found = scorer(best, X, y)
+        return float(found[self.refit] if isinstance(found, dict) else found)

@@ -1,6 +1,7 @@
 """The models. A new one is a subclass of `Family`, and a line in `registry`."""
 
 from pkgutil import resolve_name
+from typing import cast
 
 from hpsvm.families.family import Family
 from hpsvm.problem import Problem
@@ -12,4 +13,7 @@ FAMILIES: dict[str, Family] = {
 
 
 def family_of(problem: Problem) -> Family:
+    """A problem that stays within Python may bring its own, as an array of one object."""
+    if "family" in problem.arrays:
+        return cast(Family, problem.arrays["family"].item())
     return FAMILIES[problem.spec.model]

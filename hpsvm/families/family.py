@@ -1,7 +1,7 @@
 """The contract of a model family. Nothing outside this package asks for a model's name."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, Protocol
 
@@ -17,11 +17,11 @@ from hpsvm.needs import MemoryNeed
 from hpsvm.parameters import PARAMETERS, Default, Range, Scales, around, odd
 from hpsvm.problem import Problem, Spec, arrange
 from hpsvm.scoring.scores import FoldScores, reduce
-from hpsvm.tasks import Setting, Sums, Task, TaskSums, setting_of
-from hpsvm.validation.metrics import METRICS
+from hpsvm.tasks import Setting, Sums, Task, TaskSums, accumulate, setting_of
+from hpsvm.validation.metrics import METRICS, OF_ONE_CLASS
 from hpsvm.validation.splits import HELD, Validation
 
-CLASS_METRICS = tuple(name for name, each in METRICS.items() if each.for_classes and each.in_jobs)
+CLASS_METRICS = (*(name for name, each in METRICS.items() if each.for_classes), *OF_ONE_CLASS)
 VALUE_METRICS = tuple(name for name, metric in METRICS.items() if metric.reads == "errors")
 
 
@@ -127,6 +127,15 @@ class Family(Protocol):
     @abstractmethod
     def run(self, problem: Problem, task: Task) -> TaskSums:
         """One task, on a worker."""
+
+    def models(self, problem: Problem, setting: Setting, Cs: tuple[float, ...]) -> Iterator[Model]:
+        """The fits on all rows along a path, here and now."""
+        for C in Cs:
+            total = Sums()
+            for task in self.plan_fit(problem, setting, C):
+                task = self.second_stage(task, total) if task.stage else task
+                accumulate(total, self.run(problem, task))
+            yield self.assemble(problem, setting, total)
 
     def helper(self, problem: Problem, task: Task) -> AbstractContextManager[Callable[[Any], Any]]:
         """What answers the leader's questions, on a helper in a task whose `team` is above 1."""

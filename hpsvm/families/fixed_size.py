@@ -23,7 +23,6 @@ from hpsvm.scoring.running import RunningScore
 from hpsvm.scoring.scores import FoldScores
 from hpsvm.solvers import nystroem, prototypes
 from hpsvm.tasks import Setting, Sums, Task, TaskSums
-from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import HELD, TRAIN
 
 MAX_PROTOTYPES = 10_000
@@ -110,7 +109,7 @@ def _leeway(problem: Problem, fold: int | None, equations: nystroem.Equations) -
     """How far a nearly constant model's outputs may be off. Ranks allow for nothing."""
     if not problem.classes:
         return 1e-3
-    if fold is None or METRICS[problem.spec.metric].reads != "counts":
+    if fold is None or problem.metric.reads != "counts":
         return 0.0
     means = equations.mean_targets
     return float(abs(means[0]) if len(means) == 1 else np.diff(np.sort(means))[-1] / 2)
@@ -217,7 +216,7 @@ class _FixedSize(Family):
     def bytes_per_C(self, problem: Problem) -> int:
         """Most metrics score a block of rows at a time, and keep no outputs."""
         rows, classes = 2 * _size(problem, None) + 4 * _ROWS_AT_A_TIME, max(problem.classes, 1)
-        if METRICS[problem.spec.metric].reads != "counts":
+        if problem.metric.reads != "counts":
             rows += 3 * int(np.count_nonzero(problem.roles & HELD, axis=1).max(initial=0))
         return 8 * classes * (rows + 4 * classes)
 

@@ -11,7 +11,7 @@ from typing import final
 import numpy as np
 
 from hpsvm.errors import InputError
-from hpsvm.families.family import Family
+from hpsvm.families.family import VALUE_METRICS, Family
 from hpsvm.families.least_squares import exact_need, kernel_rows, precision_faults
 from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
@@ -24,7 +24,6 @@ from hpsvm.scoring.tally import scored
 from hpsvm.solvers import least_squares
 from hpsvm.solvers.series import default_lag, run_on, windows
 from hpsvm.tasks import Setting, Sums, Task, TaskSums
-from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import Validation
 
 # A long horizon gets fewer starting times, so that a fold forecasts about so many steps for each C.
@@ -91,7 +90,7 @@ def _run(problem: Problem, task: Task) -> TaskSums:
         step = evaluator(_model(past, setting, coef.T, offset))
         gaps = run_on(step, first, times.shape[1])[known] - problem.X[times[known]]
         errors.append((gaps * (problem.spec.units or 1)).ravel())
-    function = METRICS[problem.spec.metric].function
+    function = problem.metric.function
     assert function
     sums = scored(function(np.array(errors)), np.square(errors).mean(axis=1))
     return sums | {"faults": faults[:, None]}
@@ -104,7 +103,11 @@ def _lags(problem: Problem, ranges: Mapping[str, Range]) -> tuple[float, float]:
 @final
 class Forecast(Family):
     name, target, parameters, keys = "forecast", "series", ("C", "lag"), ("horizon",)
-    refused_keys = ("labels", "test_labels", "categorical", "train_per_class", "folds")
+    metrics = tuple(name for name in VALUE_METRICS if name != "r2")
+    refused_keys = (
+        *("labels", "test_labels", "categorical", "train_per_class", "folds"),
+        *("select", "pca", "outer_cv", "permutations", "out_of_fold"),
+    )
 
     def validation(self, given: Validation, text: str) -> Validation:
         if given.kind == "time":

@@ -160,20 +160,21 @@ def _fitted(problem: Problem, task: Task) -> Iterator[Machine]:
             yield Machine(machine, rows, alpha[0, :, column], bias[0, column], faults)
 
 
-def _merged_weights(problem: Problem) -> np.ndarray:
-    """The first of repeated rows takes the weight of all, or they would seem free of noise."""
+def _firsts(problem: Problem) -> np.ndarray:
+    """Each row's first copy. That takes the weight of all, or they would seem free of noise."""
     X = in_columns(problem.X, np.unique(problem.X.indices)) if problem.sparse else problem.X
     # Equal rows have equal projections, and others all but never do.
     marks = np.asarray((X * np.random.default_rng(0).random(X.shape[1])).sum(axis=1))
     _, first, merged = np.unique(
         np.c_[marks, problem.y], axis=0, return_index=True, return_inverse=True
     )
-    return np.bincount(first[merged], problem.weights, len(marks))
+    return np.asarray(first[merged])
 
 
 def _evidence(problem: Problem, task: Task) -> TaskSums:
     """The machines count as independent, so their logarithms add up."""
-    weights = problem.derived("merged weights", lambda: _merged_weights(problem))
+    firsts = problem.derived("firsts", lambda: _firsts(problem))
+    weights = np.bincount(firsts, problem.weights, len(firsts))
     scores = np.zeros((len(task.Cs), 1, len(problem.machines)))
     for machines, rows, K, Y in _systems(problem, task):
         once = np.flatnonzero(weights[rows])

@@ -1,10 +1,10 @@
 """Readers and writers for users' files. The functions here read rows from any format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -16,7 +16,7 @@ from hpsvm.formats import libsvm, tables
 from hpsvm.formats.arrays import holds_arrays, open_arrays
 from hpsvm.formats.encoding import Encoder
 from hpsvm.formats.headers import Hints
-from hpsvm.formats.selection import ColumnChoice, later_rows, training_rows
+from hpsvm.formats.selection import ColumnChoice, column_text, later_rows, training_rows
 from hpsvm.formats.sheets import holds_sheet, read_sheet
 from hpsvm.formats.sizes import check_size
 from hpsvm.formats.text import read_words, text_chunks
@@ -114,24 +114,45 @@ def read_rows_like(
     return next(later_rows([tables.joined(content)], schema, labelled, notice, aside))
 
 
-def _batches(path: Path, schema: Schema, notice: Notice) -> Iterator[Dataset]:
+class Identifiers(NamedTuple):
+    """A column to carry through, and its cells so far."""
+
+    column: str
+    cells: list[str]
+
+
+def _batches(
+    path: Path, schema: Schema, notice: Notice, ids: Identifiers | None
+) -> Iterator[Dataset]:
+    def noted(batches: Iterable[tables.Table]) -> Iterator[tables.Table]:
+        for table in batches:
+            if ids:
+                ids.cells.extend(column_text(table, ids.column))
+            yield table
+
+    choice = ColumnChoice(ids.column if ids else None)
     if holds_arrays(path):
         with open_arrays(path) as arrays:
             matrix = (variables := Variables(path, arrays)).matrix(schema.count)
             whole = _sparse_like(variables, matrix, schema)
-            yield from (
-                [whole] if whole else later_rows(variables.batches(matrix), schema, False, notice)
-            )
+            if whole:
+                _refuse_columns(variables.source, "a sparse matrix", choice)
+                yield whole
+            else:
+                yield from later_rows(noted(variables.batches(matrix)), schema, False, notice)
         return
     is_libsvm, content = _open(path, Hints.like(schema))
     if is_libsvm:
+        _refuse_columns(path, "a LIBSVM file", choice)
         yield from libsvm.batches(path, content, schema, notice)
     else:
-        yield from later_rows(content, schema, False, notice)
+        yield from later_rows(noted(content), schema, False, notice)
 
 
-def read_batches_like(path: Path, schema: Schema, notice: Notice) -> Iterator[Matrix]:
+def read_batches_like(
+    path: Path, schema: Schema, notice: Notice, ids: Identifiers | None = None
+) -> Iterator[Matrix]:
     """The same features, encoded, a few megabytes at a time."""
     encoder = Encoder(schema)
-    yield from map(encoder, _batches(path, schema, notice))
+    yield from map(encoder, _batches(path, schema, notice, ids))
     encoder.report(path, notice)

@@ -1,7 +1,7 @@
 """Writing predictions."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
@@ -59,15 +59,18 @@ def write_predictions(path: Path, values: np.ndarray, classes: Sequence[str]) ->
 
 
 def write_columns(
-    path: Path, names: Sequence[str], values: np.ndarray, labels: np.ndarray | None = None
+    path: Path,
+    names: Sequence[str],
+    values: np.ndarray,
+    texts: Sequence[tuple[str, Iterable[str]]] = (),
 ) -> None:
-    """As text, each row starts with the name that `labels` give it, by its number."""
-    suffix, names = path.suffix.lower(), [inert(name) for name in names]
+    """Named columns of `texts` come first. A .npy file has only the `values`."""
+    suffix = path.suffix.lower()
     with writing(path) as file:
         if suffix == ".npy":
             _save_array(file, values)
             return
         writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t", lineterminator="\n")
-        writer.writerow(["prediction"] * (labels is not None) + names)
-        for k, row in enumerate(values):
-            writer.writerow(([] if labels is None else [names[labels[k]]]) + row.tolist())
+        writer.writerow(map(inert, [*(name for name, _ in texts), *names]))
+        for row, *cells in zip(values, *(cells for _, cells in texts), strict=True):
+            writer.writerow([*map(inert, cells), *row.tolist()])

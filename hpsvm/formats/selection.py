@@ -229,6 +229,10 @@ def _set_aside(table: Table, schema: Schema, names: Sequence[str]) -> dict[str, 
     return found
 
 
+def column_text(table: Table, name: str) -> list[str]:
+    return columns.texts(table.columns[_find(table, name)])
+
+
 def later_rows(
     batches: Iterable[Table],
     schema: Schema,

@@ -21,10 +21,14 @@ _MAYBE_PATHS = ("groups", "scheduler")  # A file; or else a column, or an addres
 def input_files(keys: Mapping[str, Any], folder: Path = Path()) -> list[Path]:
     """The files that these job keys name for reading. Relative paths start from `folder`."""
     named = {k: folder / v for k, v in keys.items() if isinstance(v, str | Path) and k != "out"}
-    return [
+    own = [
         path
         for key, path in named.items()
         if key in PATH_KEYS or (key in _MAYBE_PATHS and os.path.isfile(path))
+    ]
+    variants = variants.values() if isinstance(variants := keys.get("variants"), dict) else ()
+    return own + [
+        p for each in variants if isinstance(each, dict) for p in input_files(each, folder)
     ]
 
 
@@ -40,6 +44,10 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         value = keys.get(key)
         if isinstance(value, str) and (value.endswith(".json") or (path.parent / value).is_file()):
             keys[key] = str(path.parent / value)
+    for variant in keys["variants"].values() if isinstance(keys.get("variants"), dict) else ():
+        for key, value in variant.items() if isinstance(variant, dict) else ():
+            if as_word(key) in PATH_KEYS and isinstance(value, str):
+                variant[key] = str(path.parent / Path(value).expanduser())
     return keys
 
 
@@ -48,13 +56,14 @@ _ALTERNATIVES = (("cv", "folds"), SPLITS)
 _SPAN_KEYS = {name.lower(): each.span_key for name, each in PARAMETERS.items() if each.span_key}
 
 
-def load_job(path: Path | None, options: dict[str, Any]) -> Job:
-    """Merge a job file with command-line options, which win."""
-    keys = _read_job_file(path) if path else {}
+def merged(keys: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """The `options` win."""
+    keys = dict(keys)
     for alternatives in _ALTERNATIVES:
         if options.keys() & alternatives:
             keys = {key: value for key, value in keys.items() if key not in alternatives}
     ungrouped = "folds" in options or "group" not in str(options.get("cv", "group")).lower()
+    ungrouped &= "group" not in str((keys | options).get("outer_cv")).lower()
     if ungrouped and (groups := keys.pop("groups", None)) and not Path(str(groups)).is_file():
         options = {
             **options,
@@ -65,9 +74,17 @@ def load_job(path: Path | None, options: dict[str, Any]) -> Job:
         for name in given & _SPAN_KEYS.keys():
             keys.pop(_SPAN_KEYS[name], None)
         given |= {name for name, key in _SPAN_KEYS.items() if key in options}
+        for name in given & {"select", "pca"}:
+            keys.pop(name, None)
+        given |= options.keys() & {"select", "pca"}
         params = {name: value for name, value in params.items() if name.lower() not in given}
         options = {**options, "params": {**params, **options.get("params", {})}}
-    keys.update(options)
+    return keys | options
+
+
+def load_job(path: Path | None, options: dict[str, Any]) -> Job:
+    """Merge a job file with command-line options."""
+    keys = merged(_read_job_file(path) if path else {}, options)
     keys.setdefault("out", f"{(path or locate(Path(str(keys.get('train'))))[0]).stem}-results.h5")
     job: Job = validated(Job, keys)
     check_not_inputs([job.out], [path])

@@ -18,6 +18,7 @@ from hpsvm.job.keys import (
     SceneFields,
     SearchFields,
     SlurmKeys,
+    StudyFields,
     TrainingFields,
     WorkerFields,
 )
@@ -26,9 +27,12 @@ from hpsvm.kernels import KERNELS
 from hpsvm.parameters import PARAMETERS, Range
 from hpsvm.registry import JOB_MODELS
 from hpsvm.search import REFINEMENTS, SEARCHES
+from hpsvm.validation.metrics import OF_ONE_CLASS
 from hpsvm.validation.splits import Validation, parse_validation
 
-_METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc", "roc": "roc_auc"}
+METRIC_SPELLINGS = {"macro_f1": "f1_macro", "f1": "f1_macro", "auc": "roc_auc", "roc": "roc_auc"}
+METRIC_SPELLINGS |= {"matthews_corrcoef": "mcc"}
+MAX_RUNS = 100_000
 
 
 class SearchKeys(SearchFields):
@@ -39,7 +43,11 @@ class SearchKeys(SearchFields):
             _choose("kernel", name, KERNELS)
         _choose("search", self.search, SEARCHES)
         _choose("refine", self.refine, ["none", *REFINEMENTS])
-        _choose(f"the metric for {self.model}", self.chosen_metric, self.family.metrics)
+        metric, colon, label = self.chosen_metric.partition(":")
+        _choose(f"the metric for {self.model}", metric, self.family.metrics)
+        if colon and not (label and metric in OF_ONE_CLASS):
+            named = ", ".join(OF_ONE_CLASS)
+            raise InputError(f"metric is {self.metric!r}; a class's label may follow {named}")
         self.ranges()
         return self
 
@@ -49,7 +57,7 @@ class SearchKeys(SearchFields):
 
     @property
     def chosen_metric(self) -> str:
-        return _METRIC_SPELLINGS.get(self.metric, self.metric) or self.family.metrics[0]
+        return METRIC_SPELLINGS.get(self.metric, self.metric) or self.family.metrics[0]
 
     def validation_of(self, cv: str) -> Validation:
         """The evidence needs no folds."""
@@ -93,13 +101,13 @@ class WorkerKeys(WorkerFields):
         return Network(self.interface, self.ports, self.dashboard)
 
 
-class Job(SearchKeys, WorkerKeys, TrainingFields, SceneFields, DataFields):
+class Job(SearchKeys, WorkerKeys, StudyFields, TrainingFields, SceneFields, DataFields):
     @model_validator(mode="after")
     def _check_job(self) -> Self:
         validation = self.validation
         if self.cv and self.folds:
             raise InputError("cv and folds both set the folds; give one of them")
-        if self.groups and validation.kind != "group":
+        if self.groups and "group" not in (validation.kind, self.outer and self.outer.kind):
             raise InputError("groups are used only by grouped folds; add --cv group:5")
         if len(given := [key for key in SPLITS if getattr(self, key)]) > 1:
             raise InputError(f"{given[0]} and {given[1]} both set the test rows; give one of them")
@@ -131,16 +139,65 @@ class Job(SearchKeys, WorkerKeys, TrainingFields, SceneFields, DataFields):
             raise InputError(f"{given[0]} does not apply to a {self.model}")
         return self
 
-    def request(self) -> SearchRequest:
-        return replace(super().request(), max_time=self.max_time)
+    @model_validator(mode="after")
+    def _check_study(self) -> Self:
+        if self.outer and self.outer.kind == "loo":
+            raise InputError("outer_cv needs folds of several rows each, so no loo")
+        if self.outer and self.folds:
+            raise InputError("an outer fold has other rows than the file of folds; use cv")
+        if self.is_study and self.max_time:
+            raise InputError("max_time would cut a study's runs unequally; use budget")
+        if self.seed + self.repeats > 2**32:
+            raise InputError("seed and repeats must add up to at most 2^32")
+        count = self.repeats * self.outer_folds * (1 + self.permutations)
+        if (count := count * max(len(self.variants), 1)) > MAX_RUNS:
+            raise InputError(f"the study has {count:,} runs, and the limit is {MAX_RUNS:,}")
+        for name in {"select", "pca"} & self.ranges().keys():
+            if getattr(self, name):
+                raise InputError(f"{name} is set twice: as a key and as a parameter")
+        return self
+
+    def request(self, scene: bool = False) -> SearchRequest:
+        """A `scene` has had its own `pca` already."""
+        given = {"select": self.select, "pca": None if scene else self.pca}
+        ranges = {name: parse_range(name, values) for name, values in given.items() if values}
+        request = super().request()
+        return replace(request, ranges={**request.ranges, **ranges}, max_time=self.max_time)
+
+    @property
+    def is_study(self) -> bool:
+        return bool(self.repeats > 1 or self.outer_cv or self.permutations or self.variants)
+
+    @property
+    def outer(self) -> Validation | None:
+        """As the test split does, outer folds keep groups whole."""
+        if not self.outer_cv:
+            return None
+        try:
+            outer = parse_validation(self.outer_cv)
+        except InputError as error:
+            raise InputError(f"outer_{error}") from None
+        grouped = self.groups and "group" in (self.cv or "").lower() and outer.kind == "kfold"
+        return replace(outer, kind="group") if grouped else outer
+
+    @property
+    def outer_folds(self) -> int:
+        return self.outer.folds * self.outer.repeats if self.outer else 1
+
+    @property
+    def chosen_cv(self) -> str:
+        """By default, inner folds are of the outer ones' kind."""
+        kind = self.outer.kind if self.outer else ""
+        return self.cv or (f"{kind}:5" if kind in ("group", "spatial", "time") else "5")
 
     @property
     def validation(self) -> Validation:
-        return self.validation_of(self.cv or "5")
+        return self.validation_of(self.chosen_cv)
 
     @property
     def spatial_folds(self) -> bool:
-        return self.validation.kind == "spatial"
+        """Inner or outer ones."""
+        return "spatial" in (self.validation.kind, self.outer and self.outer.kind)
 
     @property
     def chosen_buffer(self) -> int:

@@ -9,8 +9,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
 from hpsvm.job.spellings import (
+    as_metric,
     as_model,
     as_numbers,
+    as_one_or_more,
     as_ports,
     as_seconds,
     as_text,
@@ -94,6 +96,19 @@ class DataFields(Keys):
         "Scale each feature: standard (default; mean 0, variance 1), minmax (0 to 1) or none.",
         "standard",
     )
+    select: Annotated[list[Count], BeforeValidator(as_numbers)] = key(
+        "N,..",
+        "Keep the N features that best explain the label, chosen within each fold. "
+        "Several values are tuned.",
+        [],
+    )
+    pca: Annotated[
+        Annotated[int, Field(ge=0)] | list[Count] | None, BeforeValidator(as_one_or_more)
+    ] = key(
+        "N,..",
+        "Replace the features by N principal components: of a whole scene, or of a table's "
+        "training rows within each fold. For a table, several values are tuned.",
+    )
 
 
 class SceneFields(Keys):
@@ -119,9 +134,6 @@ class SceneFields(Keys):
     )
     exclude_bands: Texts = key(
         "BANDS", "Leave out these bands: names, or numbers from 1, as in 1,104-108.", []
-    )
-    pca: Annotated[int, Field(ge=0)] | None = key(
-        "N", "Replace a scene's bands by N principal components."
     )
     areas: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(as_numbers)] = key(
         "N,..", "Add area filters of these sizes, in pixels, of each band or component.", []
@@ -157,10 +169,11 @@ class SearchFields(Keys):
     starts: Annotated[int, Field(ge=1, le=100_000)] | None = key(
         "N", "The number of starting points in the searches ds (default: 5) and simplex (1)."
     )
-    metric: Annotated[str, Word] = key(
+    metric: Annotated[str, BeforeValidator(as_metric)] = key(
         "NAME",
         "The score to optimise. For classes: accuracy (default), balanced_accuracy, f1_macro, "
-        "kappa or roc_auc. For quantities: mse (default), mae, median_ae or max_error. "
+        "kappa, mcc or roc_auc; or of one class, as in f1:LABEL: f1, precision, recall or "
+        "average_precision. For quantities: mse (default), rmse, r2, mae, median_ae or max_error. "
         "For an exact LS-SVM also evidence.",
         "",
     )
@@ -177,6 +190,11 @@ class TrainingFields(Keys):
         Literal["balanced"] | dict[str, float] | None, BeforeValidator(as_weights)
     ] = key("WEIGHTS", "Factors on C for the classes: balanced, or LABEL=WEIGHT,...")
     probability: bool = key("", "Calibrate the final model, so that it gives probabilities.", False)
+    out_of_fold: bool | None = key(
+        "",
+        "Keep the best trial's held-out predictions, for export, which takes a fit for each fold. "
+        "Default: up to 10,000 training rows.",
+    )
     prototypes: Count | None = key(
         "N", "The number of prototypes in a fixed-size model. Default: 6√rows, up to 2,000."
     )
@@ -217,6 +235,21 @@ class TrainingFields(Keys):
     )
 
 
+class StudyFields(Keys):
+    repeats: Count = key(
+        "N", "Run the job N times, with the seeds that follow; each draws its own test rows.", 1
+    )
+    outer_cv: Text | None = key(
+        "SCHEME",
+        "Nested validation: test the whole search on each of 5 outer folds; "
+        "or 5x3, group:5 or spatial:5.",
+    )
+    permutations: Annotated[int, Field(ge=0)] = key(
+        "N", "Do everything N times more on shuffled labels, for a p-value.", 0
+    )
+    variants: dict[str, dict[str, Any]] = key("", "", {})
+
+
 class WorkerFields(Keys):
     """Where the work runs. The commands that predict have these too."""
 
@@ -255,7 +288,7 @@ class WorkerFields(Keys):
     )
 
 
-SECTIONS = (DataFields, SceneFields, SearchFields, TrainingFields, WorkerFields)
+SECTIONS = (DataFields, SceneFields, SearchFields, TrainingFields, StudyFields, WorkerFields)
 FIELDS = {name: field for section in SECTIONS for name, field in section.model_fields.items()}
 PATH_KEYS = tuple(name for name, field in FIELDS.items() if field.annotation in (Path, Path | None))
 SCENE_KEYS = tuple(SceneFields.model_fields)

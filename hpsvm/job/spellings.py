@@ -16,6 +16,14 @@ def as_model(value: Any) -> Any:
     )
 
 
+def as_metric(value: Any) -> Any:
+    """A class's label after the colon keeps its spelling."""
+    if not isinstance(value, str):
+        return value
+    name, colon, label = value.partition(":")
+    return as_word(name).replace("²", "2") + colon + label.strip()
+
+
 def as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int) and not isinstance(value, bool) else value
 
@@ -34,6 +42,11 @@ def as_numbers(value: Any) -> Any:
     if isinstance(value, str):
         return [] if as_word(value) == "none" else value.replace(",", " ").split()
     return value if isinstance(value, list | tuple) else [value]
+
+
+def as_one_or_more(value: Any) -> Any:
+    numbers = as_numbers(value)
+    return numbers[0] if len(numbers) == 1 else list(numbers) or None
 
 
 def as_seconds(value: Any) -> Any:

@@ -122,10 +122,23 @@ def decision_values(model: Model, X: Matrix, by_pair: bool = False) -> np.ndarra
     return graded_votes(values, pair_signs(len(model.counts)))
 
 
+def labelled_decision_values(model: Model, X: Matrix) -> np.ndarray:
+    """`decision_values` after a column of the class numbers that `predict` gives."""
+    return np.c_[predict(model, X), decision_values(model, X)]
+
+
+def decisions(support: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One number for each row: its label's `support`, (rows, classes) of votes or outputs.
+
+    Two classes have one machine, and its output is made positive for the second.
+    """
+    return -support[:, 0] if support.shape[1] == 1 else support[np.arange(len(labels)), labels]
+
+
 def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
-    """Class numbers; how likely each class is, for ROC curves; and the first machine's output."""
+    """Class numbers; how likely each class is, for ROC curves; and `decisions`."""
     decide, signs, rows = decider(model), pair_signs(len(model.counts)), X.shape[0]
-    labels, first, left = np.zeros(rows, int), np.zeros(rows), np.ones(rows, bool)
+    labels, decided, left = np.zeros(rows, int), np.zeros(rows), np.ones(rows, bool)
     levels = np.zeros((rows, len(model.counts)), np.uint16)
 
     def record(own: np.ndarray, values: np.ndarray, winners: np.ndarray) -> None:
@@ -135,7 +148,9 @@ def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
             shares = (1 + values / (1 + abs(values))) / 2
         else:
             shares = (graded_votes(values, signs) + 0.5) / signs.shape[1]
-        labels[own], levels[own], first[own] = winners, shares * (LEVELS - 1), values[:, 0]
+        labels[own], levels[own] = winners, shares * (LEVELS - 1)
+        support = votes(values, signs) if model.scheme == "ovo" and len(signs) > 1 else values
+        decided[own] = decisions(support, winners)
 
     for some in _screened(model, X):
         record(some.rows, some.outputs.T, some.labels)
@@ -146,7 +161,7 @@ def predict_with_levels(model: Model, X: Matrix) -> tuple[np.ndarray, ...]:
     for values in _blocks(model, X if left.all() else X[rest]):
         record(rest[: len(values)], values, decide(values))
         rest = rest[len(values) :]
-    return labels, levels, first
+    return labels, levels, decided
 
 
 def predict_with_confidence(model: Model, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -183,7 +198,7 @@ def ready(model: Model, scaling: Scaling, X: Matrix) -> tuple[Model, Matrix]:
     if scaling.columns is not None:
         return model, scaling.apply(as_sparse(X))
     width, X = len(scaling.offset), as_dense(X)
-    if X.shape[1] > width and scaling.method == "none":
+    if X.shape[1] > width and scaling.method == "none" and not scaling.reduction:
         return replace(model, vectors=np.pad(model.vectors, ((0, 0), (0, X.shape[1] - width)))), X
     return model, scaling.apply(X[:, :width])
 

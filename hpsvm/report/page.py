@@ -16,8 +16,10 @@ from hpsvm.drafts import Drafts
 from hpsvm.report import facts
 from hpsvm.report.model_plots import assessment_plots, map_plots
 from hpsvm.report.search_plots import search_plots, worker_plots
+from hpsvm.report.study_plots import study_plots
 from hpsvm.report.style import SETTINGS, Plot
 from hpsvm.store.results import Snapshot
+from hpsvm.study_table import text_table
 
 
 class Section(NamedTuple):
@@ -36,8 +38,12 @@ def _drawing() -> Iterator[None]:
 
 def sections_of(run: Snapshot) -> list[Section]:
     untested = run.summary["status"] == "complete" and not run.summary["test"]
+    untested &= not run.job.get("outer_cv")
     with _drawing():
+        table = text_table(run.summary) if "study" in run.summary else None
+        remark = "The sections after this one are about the run whose model is kept." * bool(table)
         return [
+            Section("The study", list(study_plots(run.summary)), table, remark),
             Section("The map", list(map_plots(run))),
             Section("The search", list(search_plots(run)), facts.best_trials(run)),
             Section(

@@ -9,7 +9,7 @@ from hpsvm.fitted import Model
 from hpsvm.models import probability
 from hpsvm.problem import Problem
 from hpsvm.scoring.held_out import CALIBRATION_FOLDS, HeldOut
-from hpsvm.validation.metrics import METRICS, confusion
+from hpsvm.validation.metrics import confusion
 
 _EXPONENTS = np.linspace(-1.5, 1.5, 31)
 
@@ -57,7 +57,7 @@ def _choose_factors(
     One exponent moves every threshold, and is too little to overfit a rare class.
     """
     score, truth, sizes = (
-        METRICS[problem.spec.metric].function,
+        problem.metric.function,
         problem.y[held.rows],
         np.bincount(problem.y),
     )
@@ -86,7 +86,7 @@ def _choose_factors(
 def calibrated(model: Model, problem: Problem, held: HeldOut) -> Model:
     """With sigmoids and, for a metric of labels, the rule that suits it and that rule's scores."""
     model = replace(model, sigmoids=fit_sigmoids(problem, held), factors=np.ones(problem.classes))
-    if METRICS[problem.spec.metric].reads != "counts":
+    if problem.metric.reads != "counts":
         return model
     if held.outputs is None:  # No other rule can be scored, so the validated one stays.
         return replace(model, factors=np.empty(0))

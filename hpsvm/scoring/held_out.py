@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpsvm.errors import RunError
+from hpsvm.models.prediction import decisions
 from hpsvm.problem import Problem
 from hpsvm.tasks import Sums, Task
 from hpsvm.validation.splits import roles_from_numbers
@@ -20,6 +21,21 @@ class HeldOut:
     votes: np.ndarray  # (classes, rows), for one-vs-one.
     folds: np.ndarray  # (rows,) which fold held each out.
     outputs: np.ndarray | None  # (machines, rows), unless one-vs-one has not kept them.
+
+
+def answers(problem: Problem, held: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+    """The values or the uncalibrated class numbers that were scored, and their `decisions`."""
+    if not problem.classes:
+        return held.margins[0], held.margins[0]
+    if problem.classes == 2:
+        assert held.outputs is not None
+        labels = held.votes.argmax(axis=0) if held.votes.size else (held.outputs[0] <= 0) * 1
+        return labels, decisions(held.outputs.T, labels)
+    support = (held.votes if problem.scheme == "ovo" else held.margins).T.astype(float)
+    for fold in range(len(problem.roles)):  # A class without training rows cannot be the answer.
+        absent = np.diff(problem.class_starts(problem.train(fold))) == 0
+        support[np.ix_(held.folds == fold, absent & (problem.scheme == "ova"))] = -np.inf
+    return (labels := support.argmax(axis=1)), decisions(support, labels)
 
 
 def dealt_roles(strata: np.ndarray, folds: int, seed: int | None) -> np.ndarray:

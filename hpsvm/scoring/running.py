@@ -3,17 +3,17 @@
 import numpy as np
 
 from hpsvm.problem import Problem
-from hpsvm.scoring.scores import mean_roc_area
+from hpsvm.scoring.scores import rank_score
 from hpsvm.scoring.tally import scored, squared_hinge
 from hpsvm.tasks import Task, TaskSums
-from hpsvm.validation.metrics import METRICS, confusion
+from hpsvm.validation.metrics import confusion
 
 
 class RunningScore:
     """One fold's score from its outputs a block at a time. Most metrics need not keep them."""
 
     def __init__(self, problem: Problem, task: Task) -> None:
-        self.problem, self.task, self.metric = problem, task, METRICS[problem.spec.metric]
+        self.problem, self.task, self.metric = problem, task, problem.metric
         self.truth = problem.y[problem.held(task.folds[0])]
         self.keeps = task.outputs or self.metric.reads != "counts"
         self.margins: list[np.ndarray] = []
@@ -39,7 +39,8 @@ class RunningScore:
         if task.outputs:
             return {"margins": margins}
         if not metric.function:
-            scores = np.array([mean_roc_area(problem.scheme, self.truth, each) for each in margins])
+            scores = np.array([rank_score(problem, self.truth, each) for each in margins])
         else:
-            scores = metric.function(self.counts if problem.classes else margins[:, 0] - self.truth)
+            statistics = self.counts if problem.classes else margins[:, 0] - self.truth
+            scores = metric.score(statistics, self.truth)
         return scored(scores, self.loss / len(self.truth))

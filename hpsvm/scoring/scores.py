@@ -8,7 +8,7 @@ import numpy as np
 from hpsvm.problem import Problem
 from hpsvm.scoring.tally import LOSS_UNIT, squared_hinge
 from hpsvm.tasks import Sums, Task
-from hpsvm.validation.metrics import METRICS, confusion, roc_area
+from hpsvm.validation.metrics import average_precision, confusion, roc_area
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,17 @@ class FoldScores:
     losses: np.ndarray
     support: np.ndarray
     faults: np.ndarray
+    details: np.ndarray | None = None  # Objects, which the trials keep for whoever asked.
 
 
-def mean_roc_area(scheme: str, truth: np.ndarray, margins: np.ndarray) -> float:
-    """The mean ROC area of the machines, from `Tally.margins` for one C."""
+def rank_score(problem: Problem, truth: np.ndarray, margins: np.ndarray) -> float:
+    """From `Tally.margins` for one C: the machines' mean ROC area, or an average precision."""
+    scheme, positive = problem.scheme, problem.metric.positive
+    if positive is not None:
+        own = truth == positive
+        if scheme == "ovo":  # Of two classes.
+            return average_precision(margins[1 - positive, own], -margins[positive, ~own])
+        return average_precision(margins[positive, own], margins[positive, ~own])
     rows = {label: truth == label for label in np.unique(truth)}
     if scheme == "ovo":
         sides = [(margins[q, rows[p]], -margins[p, rows[q]]) for p, q in combinations(rows, 2)]
@@ -41,7 +48,7 @@ def _winners(votes: np.ndarray) -> np.ndarray:
 
 def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slice) -> np.ndarray:
     """Scores and losses (2, Cs) of one fold."""
-    metric, truth = METRICS[problem.spec.metric], problem.y[problem.held(fold)]
+    metric, truth = problem.metric, problem.y[problem.held(fold)]
     margins: np.ndarray = sums["margins"][:, :, columns] if "margins" in sums else np.empty(0)
     if problem.scheme == "regression":
         statistics = margins[:, 0] - truth
@@ -59,9 +66,9 @@ def _score(problem: Problem, sums: Sums, fold: int, position: int, columns: slic
         statistics = confusion(truth, np.where(known, margins, -np.inf).argmax(1), problem.classes)
 
     if metric.function:
-        scores = metric.function(statistics)
+        scores = metric.score(statistics, truth)
     else:
-        scores = np.array([mean_roc_area(problem.scheme, truth, each) for each in margins])
+        scores = np.array([rank_score(problem, truth, each) for each in margins])
     return np.where(np.isfinite(loss), [scores, loss], np.nan)
 
 
@@ -85,10 +92,14 @@ def reduce(problem: Problem, task: Task, sums: Sums) -> FoldScores:
 
 def constant_score(problem: Problem, y: np.ndarray) -> float:
     """The score of always answering with a common class of `y`, or with its mean."""
-    metric = METRICS[problem.spec.metric]
+    metric = problem.metric
+    if metric.reads == "fit":
+        return -np.inf
     if metric.function is None:
-        return -np.inf if metric.reads == "fit" else 0.5
+        return 0.5 if metric.positive is None else float(np.mean(y == metric.positive))
     if not problem.classes:
-        return float(metric.function((y - y.mean())[None])[0])
-    answers = np.repeat(np.argsort(-np.bincount(y), kind="stable")[:2, None], len(y), axis=1)
-    return float(metric.function(confusion(y, answers, problem.classes)).max())
+        return float(metric.score((y - y.mean())[None], y)[0])
+    common = np.argsort(-np.bincount(y), kind="stable")[:2]
+    answers = common if metric.positive is None else np.array([metric.positive])
+    counts = confusion(y, np.repeat(answers[:, None], len(y), axis=1), problem.classes)
+    return float(metric.function(counts).max())

@@ -6,7 +6,6 @@ import numpy as np
 
 from hpsvm.problem import Problem
 from hpsvm.tasks import Layers, Task, TaskSums
-from hpsvm.validation.metrics import METRICS
 from hpsvm.validation.splits import HELD
 
 LOSS_UNIT = 2.0**-20  # Losses are summed as whole multiples of this.
@@ -21,7 +20,7 @@ def squared_hinge(margins: np.ndarray) -> np.ndarray:
 
 def keeps_pair_outputs(problem: Problem) -> bool:
     """Whether a calibration gets every pair's output for every held-out row, to score its rule."""
-    wanted = problem.classes > 2 and METRICS[problem.spec.metric].reads == "counts"
+    wanted = problem.classes > 2 and problem.metric.reads == "counts"
     size = len(problem.machines) * np.count_nonzero(problem.roles & HELD)
     return bool(wanted and problem.scheme == "ovo" and size <= _MOST_PAIR_OUTPUTS)
 
@@ -48,12 +47,12 @@ class Tally:
         self.classes = np.flatnonzero(np.bincount(self.pairs[self.pairs >= 0]))
         shape = (len(task.Cs), len(self.classes), len(self.truth))
         # Rows that are far from all vectors differ only in the last digits of their outputs.
-        self.ranked = METRICS[problem.spec.metric].reads == "margins"
+        self.ranked = problem.metric.reads == "margins"
         precision = pair_precision if self.voting and not self.ranked else np.float64
         self.margins: np.ndarray = np.zeros(shape, precision)
         self.votes = np.zeros(shape if self.voting else 0, np.min_scalar_type(problem.classes))
         self.machines, self.pair_outputs = np.sort(machines), None
-        if task.outputs and keeps_pair_outputs(problem):
+        if task.pair_outputs and keeps_pair_outputs(problem):
             self.pair_outputs = np.zeros((1, len(machines), len(self.truth)), np.float32)
         self.faults = np.zeros((len(task.Cs), len(held)), np.int64)
 

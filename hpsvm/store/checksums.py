@@ -57,6 +57,10 @@ class GroupWriter:
         _create(owner.hdf5, name, array)
         owner._crcs[name] = _crc(array)
 
+    def update(self, arrays: Mapping[str, Any]) -> None:
+        for name, values in arrays.items():
+            self[name] = values
+
     def finish(self) -> dict[str, Any]:
         """Write the attributes, and return this group's part of the manifest."""
         self.hdf5.attrs.update(self.attrs)

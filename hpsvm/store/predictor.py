@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from hpsvm.fitted import Model, Predictor, Recipe, Scaling, Schema
+from hpsvm.fitted import Model, Predictor, Recipe, Reduction, Scaling, Schema
 from hpsvm.kernels import kernel_of
 from hpsvm.matrix import packed, unpacked
 from hpsvm.store.checksums import GroupWriter, StoredGroup
@@ -19,6 +19,7 @@ def write_predictor(group: GroupWriter, predictor: Predictor) -> None:
         group[name] = getattr(model, name)
     group["offset"], group["scale"] = scaling.offset, scaling.scale
     optional = {name: getattr(model, name) for name in _OPTIONAL} | {"columns": scaling.columns}
+    optional |= {f"reduction/{k}": v for k, v in vars(scaling.reduction or Reduction()).items()}
     for name, array in (packed("vectors", model.vectors) | optional).items():
         if array is not None:
             group[name] = array
@@ -59,7 +60,8 @@ def read_predictor(group: StoredGroup) -> Predictor:
         **{name: group[name][:] for name in _OPTIONAL if name in group},
         **{name: group[name][:] for name in _ARRAYS},
     )
-    scaling = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:], columns)
+    reduction = Reduction(**group["reduction"]) if "reduction" in group else None
+    scaling = Scaling(attrs["scaling"], group["offset"][:], group["scale"][:], columns, reduction)
     recipe = None
     if "scene" in attrs:
         centre, axes = group["pca_centre"][:], group["pca_axes"][:]

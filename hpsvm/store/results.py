@@ -9,7 +9,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import Any, cast
+from typing import Any
 
 import h5py
 import numpy as np
@@ -20,10 +20,11 @@ from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor, Schema
 from hpsvm.store.checksums import CheckedGroup, GroupWriter, StoredGroup, checked_file
 from hpsvm.store.claim import is_abandoned
+from hpsvm.store.pending import read_pending, write_pending
 from hpsvm.store.predictor import read_predictor, read_schema, write_predictor
-from hpsvm.store.trials import read_trials, write_trials
-from hpsvm.summary import Figures, Summary
-from hpsvm.tasks import Sums
+from hpsvm.store.study import StoredStudy, read_study, write_study
+from hpsvm.store.trials import Columns, read_trials, trial_columns
+from hpsvm.summary import Figures, RunName, Summary
 from hpsvm.validation.splits import HELD, TRAIN
 
 FORMAT, FORMAT_VERSION = "hpsvm results", 3
@@ -53,6 +54,8 @@ class Results:
     predictor: Predictor | None = None
     fitted_params: dict[str, Any] | None = None  # Those of the predictor.
     views: dict[str, np.ndarray] = field(default_factory=dict)  # Arrays for the report's pictures.
+    rows: dict[str, Columns] = field(default_factory=dict)  # Of "training" and of "test".
+    study: StoredStudy | None = None  # Everything else is then that of its main run.
 
 
 @dataclass(frozen=True)
@@ -108,19 +111,19 @@ def serialise(results: Results) -> memoryview:
         file["folds/training"] = (results.roles & TRAIN).astype(bool)
         file["folds/held_out"] = (results.roles & HELD).astype(bool)
         trials, earlier = results.trials, results.earlier
-        write_trials(file.group("trials"), trials, trials.started(), status != "complete")
+        file.group("trials").update(trial_columns(trials, trials.started(), status != "complete"))
         file.group("trials").attrs.update(
             metric=results.summary["metric"], lower_is_better=trials.sign > 0
         )
         if earlier.index:
             rows = np.array(list(earlier.index.values()))
-            write_trials(file.group("spare"), earlier, rows, False)
-        for key, partial in results.pending.items():
-            group = file.group(f"pending/{key}")
-            group.attrs["seconds"] = partial.seconds
-            group["done"] = sorted(partial.done)
-            for name, values in partial.sums.items():
-                group[f"sums/{name}"] = values
+            file.group("spare").update(trial_columns(earlier, rows, False))
+        write_pending(file, "pending", results.pending)
+        for name, columns in results.rows.items():
+            file.group(f"rows/{name}").update(columns)
+        if results.study:
+            order = [RunName(**each["run"]) for each in results.summary["study"]["runs"]]
+            write_study(file.group("study"), results.study, order)
         for name, values in results.views.items():
             file[f"views/{name}"] = values
         if results.predictor:
@@ -213,10 +216,10 @@ def read_results(path: Path) -> Results:
             provenance=_provenance(file),
             views=_views(file),
         )
-        for key, group in file.get("pending", {}).items():
-            sums = cast(Sums, {name: values[:] for name, values in group["sums"].items()})
-            seconds = float(group.attrs["seconds"])
-            results.pending[key] = Partial(set(group["done"][:].tolist()), sums, seconds)
+        results.pending = read_pending(file.get("pending", {}))
+        results.rows = {name: dict(group) for name, group in file.get("rows", {}).items()}
+        if results.summary and "study" in results.summary:
+            results.study = read_study(file["study"], results.summary["study"]["runs"])
         if "model" in file:
             results.predictor = read_predictor(file["model"])
             results.fitted_params = json.loads(file["model"].attrs["params"])

@@ -1,28 +1,32 @@
-"""The table of trials as an HDF5 group, with a dataset for each column."""
+"""The table of trials as it is stored: an array for each column."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from hpsvm import faults
 from hpsvm.engine.trials import PER_FOLD, STATUSES, UNCONVERGED, Trials
 from hpsvm.parameters import PARAMETERS
-from hpsvm.store.checksums import GroupWriter, StoredGroup
+
+Columns = dict[str, np.ndarray]
 
 
-def write_trials(group: GroupWriter, trials: Trials, rows: np.ndarray, searching: bool) -> None:
-    for name in ("kernel", *PARAMETERS, "round", "finished", "faults", *PER_FOLD):
-        group[name] = trials[name][rows]
+def trial_columns(trials: Trials, rows: np.ndarray, searching: bool) -> Columns:
+    names = ("kernel", *PARAMETERS, "round", "finished", "faults", *PER_FOLD)
+    group, statuses = {name: trials[name][rows] for name in names}, trials.statuses(searching)
     group["score"] = trials.scores()[rows]
     group["seconds"] = trials["fold_seconds"][rows].sum(axis=1)
-    group["status"] = np.array(STATUSES, "S")[trials.statuses(searching)[rows]]
-    faulty = np.flatnonzero(trials.statuses() == UNCONVERGED).tolist()
+    group["status"] = np.array(STATUSES, "S")[statuses[rows]]
+    faulty = np.flatnonzero(statuses == UNCONVERGED).tolist()
     texts = {row: faults.causes(int(trials["faults"][row])) for row in faulty} | trials.causes
     causes = {row: text[:300].encode() for row, text in texts.items()}
     column = np.zeros(len(trials), f"S{max(map(len, causes.values()), default=1)}")
     column[list(causes)] = list(causes.values())
-    group["cause"] = column[rows]
+    return group | {"cause": column[rows]}
 
 
-def read_trials(group: StoredGroup, trials: Trials) -> None:
+def read_trials(group: Mapping[str, Any], trials: Trials) -> None:
     """Append a stored table's points and folds to `trials`."""
     first = len(trials)
     columns = {name: group[name][:].tolist() for name in PARAMETERS if name in group}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hpsvm.validation import metrics
+from hpsvm.validation.statistics import share_interval
 
 
 def squared_correlation(truth: np.ndarray, predicted: np.ndarray) -> float:
@@ -21,7 +22,9 @@ def assess_values(truth: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
     return {
         "rows": len(truth),
         "mse": mse,
+        "rmse": mse**0.5,
         "mae": float(abs(errors).mean()),
+        "median_ae": float(np.median(abs(errors))),
         "max_error": float(abs(errors).max()),
         "r2": 1 - mse / float(truth.var()) if truth.var() else None,
     }
@@ -32,21 +35,33 @@ def assess_classes(
     predicted: np.ndarray,
     labels: Sequence[str],
     names: Sequence[str],
-    margins: np.ndarray | None = None,
+    decisions: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """`margins`, for two classes, are positive for the first."""
+    """`decisions`, for two classes, are positive for the second."""
     counts = metrics.confusion(truth, predicted[None], len(labels))
     rows, hits = counts[0].sum(axis=1).tolist(), counts[0].diagonal().tolist()
+    classes = [
+        {
+            "label": label,
+            "name": name or "",
+            "rows": n,
+            "accuracy": hit / n if n else None,
+            "precision": hit / given if given else None,
+            "f1": 2 * hit / (n + given) if n + given else None,
+        }
+        for label, name, n, hit, given in zip_longest(
+            labels, names, rows, hits, counts[0].sum(axis=0).tolist()
+        )
+    ]
     report = {
         "rows": len(truth),
         "accuracy": float(metrics.accuracy(counts)[0]),
+        "accuracy_ci95": share_interval(sum(hits), len(truth)),
         "average_accuracy": float(metrics.balanced_accuracy(counts)[0]),
         "kappa": float(metrics.kappa(counts)[0]),
         "f1_macro": float(metrics.macro_f1(counts)[0]),
-        "classes": [
-            {"label": label, "name": name or "", "rows": n, "accuracy": hit / n if n else None}
-            for label, name, n, hit in zip_longest(labels, names, rows, hits)
-        ],
+        "mcc": float(metrics.matthews(counts)[0]),
+        "classes": classes,
         "confusion": {
             "rows": "true class",
             "columns": "predicted class",
@@ -54,8 +69,9 @@ def assess_classes(
             "counts": counts[0].tolist(),
         },
     }
-    if margins is not None and rows[0] and rows[1]:
-        report["roc_auc"], report["roc_auc_se"] = metrics.roc_area(
-            margins[truth == 0], margins[truth == 1]
-        )
+    if decisions is not None and rows[0] and rows[1]:
+        first, second = decisions[truth == 0], decisions[truth == 1]
+        report["roc_auc"], report["roc_auc_se"] = metrics.roc_area(-first, -second)
+        classes[0]["average_precision"] = metrics.average_precision(-first, -second)
+        classes[1]["average_precision"] = metrics.average_precision(second, first)
     return report

@@ -5,7 +5,8 @@ They equal scikit-learn's, whose input checks cost more per call than a small fi
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -39,9 +40,26 @@ def macro_f1(counts: np.ndarray) -> np.ndarray:
 
 
 def class_f1(counts: np.ndarray, positive: int) -> np.ndarray:
-    """The F1 of the class with the number `positive`; zero if it is neither true nor predicted."""
+    """Of the class with the number `positive`. Here and below, 0/0 counts as zero."""
     true_and_predicted = counts[:, positive].sum(1) + counts[:, :, positive].sum(1)
     return 2 * counts[:, positive, positive] / np.maximum(true_and_predicted, 1)
+
+
+def class_precision(counts: np.ndarray, positive: int) -> np.ndarray:
+    return counts[:, positive, positive] / np.maximum(counts[:, :, positive].sum(1), 1)
+
+
+def class_recall(counts: np.ndarray, positive: int) -> np.ndarray:
+    return counts[:, positive, positive] / np.maximum(counts[:, positive].sum(1), 1)
+
+
+def matthews(counts: np.ndarray) -> np.ndarray:
+    """Matthews' correlation, in Gorodkin's form for any number of classes."""
+    true, predicted = counts.sum(2).astype(float), counts.sum(1).astype(float)
+    total = true.sum(1)
+    spreads = (total**2 - (true**2).sum(1)) * (total**2 - (predicted**2).sum(1))
+    covariance = _hits(counts).sum(1) * total - (true * predicted).sum(1)
+    return np.asarray(covariance / np.sqrt(np.where(spreads > 0, spreads, np.inf)))
 
 
 def kappa(counts: np.ndarray) -> np.ndarray:
@@ -70,19 +88,29 @@ def roc_area(positives: np.ndarray, negatives: np.ndarray) -> tuple[float, float
     return float(area), float(np.sqrt(max(variance, 0)))
 
 
+def average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The mean, over the positives, of the precision with a threshold at each."""
+    found, false = (
+        len(scores) - np.searchsorted(np.sort(scores), positives)
+        for scores in (positives, negatives)
+    )
+    return float((found / (found + false)).mean())
+
+
 @dataclass(frozen=True)
 class Metric:
     """A score, and what it is computed from.
 
     `function` gives one score per model. `reads` names its argument: confusion "counts" (models,
-    true class, predicted class) or "errors" (models, rows). Two metrics have no such function.
-    The ROC area reads the held-out "margins", and `scoring` computes it. The evidence reads the
+    true class, predicted class) or "errors" (models, rows). Other metrics have no such function.
+    Those of ranks read the held-out "margins", and `scoring` computes them. The evidence reads the
     "fit" on all rows, and the LS-SVM family computes it.
     """
 
     reads: str
     function: Callable[[np.ndarray], np.ndarray] | None = None
-    in_jobs: bool = True  # Whether users may ask for it by its name in `METRICS`.
+    positive: int | None = None  # The class that it is about, if any.
+    explained: bool = False  # Whether the score is 1 − function / the targets' variance.
 
     @property
     def for_classes(self) -> bool:
@@ -90,25 +118,56 @@ class Metric:
 
     @property
     def sign(self) -> int:
-        """Multiplying a score by this gives a cost, for which lower is better."""
-        return 1 if self.reads == "errors" else -1
+        """1 if a lower score is better, and −1 if a higher one is."""
+        return 1 if self.reads == "errors" and not self.explained else -1
+
+    def cost(self, score: Any) -> Any:
+        """For a search, which takes a regression's cost to be 0 where the fit is perfect."""
+        return 1 - score if self.explained else self.sign * score
+
+    def score(self, statistics: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        assert self.function
+        values = self.function(statistics)
+        if not self.explained:
+            return values
+        return np.asarray(1 - values / truth.var() if np.ptp(truth) else 1.0 * (values == 0))
 
 
-# The F1 of the first and of the second class. TuneCV picks the one whose class has the label 1.
-BINARY_F1 = ("f1_first_class", "f1_second_class")
+def _mse(errors: np.ndarray) -> np.ndarray:
+    return np.asarray((errors**2).mean(1))
+
+
 METRICS = {
     "accuracy": Metric("counts", accuracy),
     "balanced_accuracy": Metric("counts", balanced_accuracy),
     "f1_macro": Metric("counts", macro_f1),
     "kappa": Metric("counts", kappa),
+    "mcc": Metric("counts", matthews),
     "roc_auc": Metric("margins"),
-    "mse": Metric("errors", lambda errors: (errors**2).mean(1)),
+    "mse": Metric("errors", _mse),
+    "rmse": Metric("errors", lambda errors: np.sqrt(_mse(errors))),
     "mae": Metric("errors", lambda errors: abs(errors).mean(1)),
     "max_error": Metric("errors", lambda errors: abs(errors).max(1)),
     "median_ae": Metric("errors", lambda errors: np.median(abs(errors), axis=1)),
+    "r2": Metric("errors", _mse, explained=True),
     "evidence": Metric("fit"),
-    **{
-        name: Metric("counts", partial(class_f1, positive=number), in_jobs=False)
-        for number, name in enumerate(BINARY_F1)
-    },
 }
+# Means over rows, for which pooling the folds' predictions equals averaging the folds' scores.
+ROW_MEANS = ("accuracy", "mse", "mae")
+# Those about one class, which follows a colon: its label in a job, and here its number.
+OF_ONE_CLASS = {
+    "f1": class_f1,
+    "precision": class_precision,
+    "recall": class_recall,
+    "average_precision": None,
+}
+
+
+@cache
+def metric_of(name: str) -> Metric:
+    kind, _, number = name.partition(":")
+    if not number:
+        return METRICS[name]
+    if function := OF_ONE_CLASS[kind]:
+        return Metric("counts", partial(function, positive=int(number)), int(number))
+    return Metric("margins", positive=int(number))

@@ -8,19 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from hpsvm.cluster import resources
-from hpsvm.data.inputs import load_inputs
+from hpsvm.data.design import load_design
+from hpsvm.data.inputs import Inputs, load_inputs
 from hpsvm.engine.rounds import enter_round, plan_round
-from hpsvm.engine.spaces import plan_search
 from hpsvm.engine.trials import Trials
 from hpsvm.errors import Notice
 from hpsvm.families import family_of
+from hpsvm.families.views import viewed
 from hpsvm.job.job import Job
 from hpsvm.parameters import Value
 from hpsvm.problem import Problem
 from hpsvm.search import Strategy
 from hpsvm.search.protocol import Outcome, tell
 from hpsvm.search.space import Point
-from hpsvm.summary import Estimate
+from hpsvm.summary import Estimate, RunName
 from hpsvm.tasks import Task
 from hpsvm.validation.splits import draw_fraction
 from hpsvm.workflows.summary import outline
@@ -80,7 +81,7 @@ def _pace(problem: Problem, tasks: Sequence[Task]) -> float:
             time.perf_counter(),
         )
         with suppress(ArithmeticError, ValueError, IndexError):  # Such a trial would fail.
-            family.run(sample, small)
+            family.run(viewed(sample, small.setting, small.folds[0]), small)
             measured, planned = measured + time.perf_counter() - start, planned + small.seconds
         if measured > _SAMPLE_SECONDS:
             break
@@ -92,16 +93,16 @@ def _least_seconds(task: Task) -> float:
     return task.seconds * (_SERIAL_SHARE + (1 - _SERIAL_SHARE) / max(task.team, 1))
 
 
-def estimate(job: Job, notice: Notice) -> Estimate:
-    inputs = load_inputs(job, notice)
+def _estimate(inputs: Inputs, count: int) -> Estimate:
+    """Of so many runs side by side."""
     job, problem = inputs.job, inputs.problem
     need = job.family.memory_need(problem)
     need.check(job.memory or need.size)
-    strategy = plan_search(problem, job.request())
+    strategy = inputs.strategy()
     rounds, trials = _rounds(problem, strategy)
     pace = _pace(problem, [task for tasks in rounds for task in tasks])
     rounds.append(job.family.plan_fit(problem, *job.family.setting(trials.points[0])))
-    totals = pace * np.array([sum(task.seconds for task in tasks) for tasks in rounds])
+    totals = count * pace * np.array([sum(task.seconds for task in tasks) for tasks in rounds])
     longest = pace * np.array([max(map(_least_seconds, tasks)) for tasks in rounds])
     offered = job.slurm.jobs * job.slurm.cores if job.backend == "slurm" else resources.cores()
     workers = job.workers or offered
@@ -109,9 +110,10 @@ def estimate(job: Job, notice: Notice) -> Estimate:
         "status": "dry-run",
         **outline(job, problem),
         "exact": job.search == "grid" and job.refine == "none",
-        "trials": len(trials),
+        "searches": count,
+        "trials": count * len(trials),
         "rounds": len(rounds) - 1,
-        "tasks": sum(map(len, rounds)),
+        "tasks": count * sum(map(len, rounds)),
         "memory_per_worker": need.size,
         # With this many, a round's longest task takes as long as a worker's share of the round.
         "useful_workers": max(1, int(totals.sum() / longest.sum())),
@@ -121,3 +123,27 @@ def estimate(job: Job, notice: Notice) -> Estimate:
             "estimated": float(np.maximum(totals / workers, longest).sum()),
         },
     }
+
+
+def estimate(job: Job, notice: Notice) -> Estimate:
+    if not job.is_study:
+        return _estimate(load_inputs(job, notice), 1)
+    design = load_design(job, notice)
+    runs = {*design.runs(), design.main}
+    total, *others = (
+        _estimate(
+            variant.inputs(RunName(name, 0, 0 if job.outer else None, 0)),
+            sum(run.variant == name for run in runs),
+        )
+        for name, variant in design.variants.items()
+    )
+    for other in others:
+        total["searches"] += other["searches"]
+        total["trials"] += other["trials"]
+        total["tasks"] += other["tasks"]
+        total["useful_workers"] += other["useful_workers"]
+        total["rounds"] = max(total["rounds"], other["rounds"])
+        total["memory_per_worker"] = max(total["memory_per_worker"], other["memory_per_worker"])
+        total["exact"] &= other["exact"]
+        total["seconds"] = {k: v + other["seconds"][k] for k, v in total["seconds"].items()}
+    return total

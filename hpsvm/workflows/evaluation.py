@@ -1,64 +1,111 @@
-"""The final model on the test rows and on a scene's overview: figures, and arrays for pictures."""
+"""The final model on the test rows and on a scene's overview: figures, rows, and pictures."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpsvm.data.inputs import Overview, TestSet
+from hpsvm.data.inputs import Inputs, Overview, TestSet
+from hpsvm.engine.flows import Steps
 from hpsvm.engine.streaming import Stream
 from hpsvm.fitted import Predictor
 from hpsvm.formats.maps import NO_CLASS
 from hpsvm.models.forecasts import forecast
+from hpsvm.scoring.held_out import HeldOut, answers
+from hpsvm.store.trials import Columns
+from hpsvm.summary import Figures
 from hpsvm.validation.assessment import assess_classes, assess_values
 from hpsvm.validation.curves import RocCounter
 
 Views = dict[str, np.ndarray]
-Outcome = tuple[dict[str, Any], Views]
 _SHOWN_ROWS = 5000
+
+
+class Outcome(NamedTuple):
+    figures: Figures
+    views: Views
+    rows: Columns | None
+
+
+def _table(places: np.ndarray, truth: np.ndarray, predicted: Any, decisions: Any) -> Columns:
+    """docs/results.md describes the columns."""
+    kind = np.int16 if truth.dtype.kind == "i" else float
+    table = {"place": places, "truth": truth.astype(kind), "prediction": predicted.astype(kind)}
+    return table | {"decision": decisions} if kind is np.int16 else table
+
+
+def of_training_rows(inputs: Inputs, held: HeldOut | None) -> Columns:
+    """A row for each time that one was `held` out, and one for each that never was."""
+    problem, rows, folds = inputs.problem, np.empty(0, int), np.empty(0, int)
+    predicted, decisions = np.empty(0), np.empty(0)
+    if held:
+        rows, folds, (predicted, decisions) = held.rows, held.folds, answers(problem, held)
+    never = np.flatnonzero(np.bincount(rows, minlength=len(problem.y)) == 0)
+    order = np.argsort(problem.order[rows := np.r_[rows, never]], kind="stable")
+
+    def column(values: np.ndarray, missing: float) -> np.ndarray:
+        return np.concatenate([values, np.full(len(never), missing)])[order]
+
+    predicted = column(predicted, NO_CLASS if problem.classes else np.nan)
+    places, truth = inputs.places[problem.order[rows[order]]], problem.y[rows[order]]
+    table = _table(places, truth, predicted, column(decisions, np.nan))
+    return table | {"fold": column(folds, -1).astype(np.int16)}
 
 
 def of_forecast(predictor: Predictor, test: TestSet) -> Outcome:
     values = predictor.scaling.undo(forecast(predictor.model, len(test.y)))
     means = test.y.mean(axis=0)  # R² then compares with each series' own mean.
     views = {"truth": test.y[:_SHOWN_ROWS], "predicted": values[:_SHOWN_ROWS]}
-    return assess_values(test.y - means, values - means), views
+    return Outcome(assess_values(test.y - means, values - means), views, None)
 
 
-def _of_values(stream: Stream, test: TestSet, advance: Callable[[int], None]) -> Outcome:
-    values = np.empty(len(test.y))
-    for _, rows, result in stream([(0, test.X)], "predict"):
-        values[rows] = result
-        advance(len(result))
-    shown = slice(None, None, -(-len(values) // _SHOWN_ROWS))
-    return assess_values(test.y, values), {"truth": test.y[shown], "predicted": values[shown]}
+class Testing:
+    """`done` counts the test rows so far."""
+
+    done = 0
+
+    def _of_values(self, stream: Stream, test: TestSet) -> Steps[Outcome]:
+        values = np.empty(len(test.y))
+
+        def take(rows: slice, result: np.ndarray) -> None:
+            values[rows], self.done = result, self.done + len(result)
+
+        yield stream.round(test.X, "predict", take)
+        shown = slice(None, None, -(-len(values) // _SHOWN_ROWS))
+        views = {"truth": test.y[shown], "predicted": values[shown]}
+        return Outcome(
+            assess_values(test.y, values), views, _table(test.places, test.y, values, None)
+        )
+
+    def of_rows(self, stream: Stream, test: TestSet, pictured: bool) -> Steps[Outcome]:
+        schema = stream.predictor.schema
+        if not test.classes:
+            return (yield from self._of_values(stream, test))
+        chosen, decisions = np.empty(len(test.y), int), np.empty(len(test.y))
+        curves = RocCounter(len(schema.classes)) if pictured else None
+
+        def take(rows: slice, result: tuple[np.ndarray, ...]) -> None:
+            chosen[rows], levels, decisions[rows] = result
+            self.done += len(levels)
+            if curves:
+                curves.add(test.y[rows], levels)
+
+        yield stream.round(test.X, "predict_with_levels", take)
+        ranks = decisions if len(schema.classes) == 2 else None
+        figures = assess_classes(test.y, chosen, test.classes, schema.class_names, ranks)
+        table = _table(test.places, test.y, chosen, decisions)
+        return Outcome(figures, curves.views() if curves else {}, table)
 
 
-def of_rows(stream: Stream, test: TestSet, advance: Callable[[int], None]) -> Outcome:
-    schema = stream.predictor.schema
-    if not test.classes:
-        return _of_values(stream, test, advance)
-    chosen, margins = np.empty(len(test.y), int), np.empty(len(test.y))
-    curves = RocCounter(len(schema.classes))
-    for _, rows, (winners, levels, first) in stream([(0, test.X)], "predict_with_levels"):
-        chosen[rows], margins[rows] = winners, first
-        curves.add(test.y[rows], levels)
-        advance(len(winners))
-    binary = len(schema.classes) == 2
-    figures = assess_classes(
-        test.y, chosen, test.classes, schema.class_names, margins if binary else None
-    )
-    return figures, curves.views()
+def of_overview(stream: Stream, overview: Overview) -> Steps[Views]:
+    classifies = bool(stream.predictor.schema.classes)
+    predicted = np.full(overview.truth.shape, NO_CLASS if classifies else np.nan)
 
-
-def of_overview(stream: Stream, overview: Overview) -> Views:
-    predicted = np.full(
-        overview.truth.shape, NO_CLASS if stream.predictor.schema.classes else np.nan
-    )
-    for _, rows, result in stream([(0, overview.X)], "predict"):
+    def take(rows: slice, result: np.ndarray) -> None:
         predicted[tuple(overview.cells[rows].T)] = result
+
+    yield stream.round(overview.X, "predict", take)
     maps = {"map_truth": overview.truth, "map_predicted": predicted}
-    kind = np.int16 if stream.predictor.schema.classes else np.float32
+    kind = np.int16 if classifies else np.float32
     return {name: each.astype(kind) for name, each in maps.items()} | {
         "map_step": np.array(overview.step)
     }

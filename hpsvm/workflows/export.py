@@ -1,13 +1,12 @@
-"""A results file's model in LIBSVM's formats, and its trials as CSV."""
+"""A results file's model in LIBSVM's formats, and its tables."""
 
-import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
-import numpy as np
-
-from hpsvm.drafts import Drafts, writing
+from hpsvm.drafts import Drafts
 from hpsvm.errors import InputError
 from hpsvm.fitted import Predictor
 from hpsvm.formats.encoding import title_of
@@ -21,26 +20,41 @@ from hpsvm.formats.libsvm_model import (
     write_ranges,
 )
 from hpsvm.formats.overwrites import check_outputs
-from hpsvm.formats.predictions import inert
 from hpsvm.formats.selection import listed
-from hpsvm.store.results import read_model, read_snapshot
-from hpsvm.store.trials import flat_columns
+from hpsvm.store.results import Snapshot, read_model, read_results, read_snapshot
+from hpsvm.store.study import Record
+from hpsvm.summary import RunName
+from hpsvm.workflows import tables
 from hpsvm.workflows.origins import results_and_inputs
 
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return inert(value)
-    return "" if value != value else value
+Tables = dict[Path, tuple[str, Callable[[TextIO], None]]]  # What each file holds, and its writer.
 
 
-def _write_trials(path: Path, trials: dict[str, np.ndarray], among: Drafts | None = None) -> None:
-    columns = flat_columns(trials)
-    with writing(path, among) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
-        cells = (map(_cell, column.tolist()) for column in columns.values())
-        writer.writerows(zip(*cells, strict=True))
+def _tables(results: Path, run: Snapshot, stem: Path) -> Tables:
+    summary, stored = run.summary, read_results(results)
+    trials = f"{summary['trials']:,} trials"
+    found = {"-trials.csv": (trials, partial(tables.write_trials, trials=run.trials))}
+    records: dict[RunName | None, Record] = {}
+    if stored.study:
+        found["-study.csv"] = "the study's table", partial(tables.write_study, summary=summary)
+        found["-study.tex"] = "the same for LaTeX", partial(tables.write_latex, summary=summary)
+        records = {k: v for k, v in stored.study.records.items() if "training" in v.tables}
+    elif "training" in stored.rows and run.schema:
+        labels = (summary["test"] or {}).get("confusion", {}).get("labels", run.schema.classes)
+        records = {None: Record(None, 0, list(labels), stored.rows)}
+    if records:
+        held = any(each.tables["training"]["fold"].max() >= 0 for each in records.values())
+        what = "each row's split and prediction"
+        what += "" if held else " (hpsvm tune --out-of-fold adds those of the training rows)"
+        found["-rows.csv"] = what, partial(tables.write_rows, records=records)
+    return {Path(f"{stem}{end}"): each for end, each in found.items()}
+
+
+def _write_tables(found: Tables, drafts: Drafts) -> list[str]:
+    for path, (_, write) in found.items():
+        with drafts.text(path) as file:
+            write(file)
+    return [f"wrote {what} to {path}" for path, (what, _) in found.items()]
 
 
 def _obstacles(predictor: Predictor) -> Iterator[str]:
@@ -55,6 +69,8 @@ def _obstacles(predictor: Predictor) -> Iterator[str]:
         yield f"the one-hot encoding of {listed(texts)} (encode or drop those columns first)"
     if recipe and (recipe.areas or recipe.axes.size):
         yield "features that are made from a whole scene (tune without --pca and --areas)"
+    if predictor.scaling.reduction:
+        yield "features that select or pca has made"
     if schema.first_index == 0 and predictor.scaling.method != "none":
         yield "the scaling of a feature with the index 0 (tune with --scale none)"
 
@@ -74,18 +90,24 @@ def _exportable_model(results: Path) -> Predictor:
 
 
 def export(results: Path, stem: Path) -> Iterator[str]:
-    """Write the files, and yield lines for the user. Without a model, the trials go alone."""
+    """Write the files, and yield lines for the user. Without a model, the tables go alone."""
     run = read_snapshot(results)
     summary = run.summary
-    trials, model, ranges = (Path(f"{stem}{end}") for end in ("-trials.csv", ".model", ".range"))
-    check_outputs([trials, model, ranges], results_and_inputs(results))
-    wrote_trials = f"wrote {summary['trials']:,} trials to {trials}"
+    found, (model, ranges) = (
+        _tables(results, run, stem),
+        (Path(f"{stem}.{end}") for end in ("model", "range")),
+    )
+    check_outputs([*found, model, ranges], results_and_inputs(results))
     try:
         predictor = _exportable_model(results)
-    except InputError:
-        _write_trials(trials, run.trials)
-        yield wrote_trials
-        raise
+    except InputError as error:
+        with Drafts() as drafts:
+            wrote = _write_tables(found, drafts)
+        yield from wrote
+        if "study" not in summary and not summary["best"]["params"].keys() & {"select", "pca"}:
+            raise
+        yield f"the model is left out: {error}"
+        return
 
     schema, (labels, own) = predictor.schema, _labels(predictor.schema.classes)
     # An LS-SVM is trained otherwise, but predicts as these do.
@@ -93,13 +115,13 @@ def export(results: Path, stem: Path) -> Iterator[str]:
     content = ModelFile(kind, predictor.model, replace(schema, classes=labels))
     scaled, had_ranges = predictor.scaling.method != "none", ranges.is_file()
     with Drafts() as drafts:
-        _write_trials(trials, run.trials, drafts)
+        wrote = _write_tables(found, drafts)
         write_model(model, content, drafts)
         if scaled:
             write_ranges(ranges, predictor.scaling, drafts)
         else:
             drafts.remove(ranges)
-    yield wrote_trials
+    yield from wrote
     yield f"wrote the model to {model}"
     if scaled:
         yield f"wrote the scaling to {ranges}; pass data through svm-scale -r with it first"

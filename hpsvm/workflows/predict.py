@@ -1,5 +1,6 @@
 """Applying a stored model to a file of rows or to a scene."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from hpsvm.engine.streaming import predict_rows
 from hpsvm.errors import InputError
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Predictor
-from hpsvm.formats import read_batches_like, read_rows_like
+from hpsvm.formats import Identifiers, read_batches_like, read_rows_like
 from hpsvm.formats.encoding import check_series
 from hpsvm.formats.maps import check_map_format, map_files
 from hpsvm.formats.overwrites import check_outputs
@@ -21,6 +22,7 @@ from hpsvm.formats.rasters import is_scene, open_scene
 from hpsvm.formats.text import count_lines
 from hpsvm.job.file import input_files
 from hpsvm.job.job import WorkerKeys
+from hpsvm.matrix import Matrix
 from hpsvm.models import prediction
 from hpsvm.models.error_bars import Posterior, posterior_need
 from hpsvm.models.forecasts import forecast
@@ -42,6 +44,8 @@ class Request:
     probabilities: bool = False
     error_bars: bool = False
     steps: int | None = None
+    decision_values: bool = False
+    id: str | None = None
 
 
 def _write_forecast(
@@ -63,9 +67,7 @@ def _write_forecast(
     return f"wrote {steps:,} steps to {out}"
 
 
-def _write_error_bars(
-    predictor: Predictor, summary: Summary, source: Path, out: Path, observer: Observer
-) -> str:
+def _error_bars(predictor: Predictor, summary: Summary, batches: Iterable[Matrix]) -> np.ndarray:
     """One decomposition serves all rows, so this process does it alone."""
     if not FAMILIES[summary["model"]].error_bars:
         suited = " or ".join(name for name, family in FAMILIES.items() if family.error_bars)
@@ -77,15 +79,35 @@ def _write_error_bars(
         raise InputError("the training targets were constant, so there are no error bars")
     posterior_need(len(predictor.model.rows)).check(memory_limit())
     parts, posteriors = [], {}
-    for batch in read_batches_like(source, predictor.schema, observer.notice):
+    for batch in batches:
         model, X = prediction.ready(predictor.model, predictor.scaling, batch)
         if (width := model.vectors.shape[1]) not in posteriors:
             posteriors[width] = Posterior(model, summary["best"]["params"]["C"])
         parts.append(
             np.column_stack([prediction.predict(model, X), posteriors[width].deviation(X)])
         )
-    write_columns(out, ["prediction", "standard_deviation"], values := np.vstack(parts))
-    return f"wrote {len(values):,} predictions with error bars to {out}"
+    return np.vstack(parts)
+
+
+def _write(
+    request: Request,
+    out: Path,
+    values: np.ndarray,
+    classes: tuple[str, ...],
+    ids: Identifiers | None,
+) -> str:
+    texts: list[tuple[str, Iterable[str]]] = [ids] if ids else []
+    if classes and (ids or values.ndim == 2):
+        values = values.reshape(len(values), -1)
+        texts.append(("prediction", (classes[int(k)] for k in values[:, 0])))
+        one = ["decision_value"] * (values.shape[1] - 1)
+        write_columns(out, classes if len(one) > 1 else one, values[:, 1:], texts)
+    elif ids or request.error_bars:
+        names = ["prediction"] + ["standard_deviation"] * request.error_bars
+        write_columns(out, names, values.reshape(len(values), -1), texts)
+    else:
+        write_predictions(out, values, classes)
+    return f"wrote {len(values):,} predictions{' with error bars' * request.error_bars} to {out}"
 
 
 def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> None:
@@ -102,6 +124,12 @@ def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> 
     if (request.confidence or request.probabilities) and not predictor.schema.classes:
         asked = "confidence applies" if request.confidence else "probabilities apply"
         raise InputError(f"{asked} to classes, but this model predicts a quantity")
+    if request.decision_values and (
+        mapping or request.probabilities or not predictor.schema.classes
+    ):
+        raise InputError("decision values are for rows of a classifier, in place of probabilities")
+    if request.id and (mapping or forecasts or out.suffix.lower() == ".npy"):
+        raise InputError("id carries a table's column through to a .csv or .txt file")
     if request.probabilities and predictor.model.sigmoids is None:
         raise InputError(
             f"the model of {request.results} is not calibrated; run its hpsvm tune again with "
@@ -136,8 +164,11 @@ def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Obser
         return _write_forecast(predictor, request.steps, source, out, observer)
     if not source:
         raise InputError("give the INPUT to predict, after the results file")
+    classes, ids = predictor.schema.classes, Identifiers(request.id, []) if request.id else None
+    batches = read_batches_like(source, predictor.schema, observer.notice, ids)
     if request.error_bars:
-        return _write_error_bars(predictor, read_summary(request.results), source, out, observer)
+        values = _error_bars(predictor, read_summary(request.results), batches)
+        return _write(request, out, values, classes, ids)
     with ExitStack() as stack:
         if mapping:
             scene = stack.enter_context(open_scene(source))
@@ -152,14 +183,8 @@ def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Obser
                 dispatcher, predictor, scene, recipe, request.tile, request.confidence, observer
             )
             return save_map(out, chart, source)
-        batches = read_batches_like(source, predictor.schema, observer.notice)
-        method, expected = (
-            "labelled_probabilities" if request.probabilities else "predict",
-            count_lines(source),
-        )
+        method = "labelled_probabilities" if request.probabilities else "predict"
+        method = "labelled_decision_values" if request.decision_values else method
+        expected = count_lines(source)
         values = predict_rows(dispatcher, predictor, batches, method, expected, observer.progress)
-    if request.probabilities:
-        write_columns(out, predictor.schema.classes, values[:, 1:], values[:, 0].astype(int))
-    else:
-        write_predictions(out, values, predictor.schema.classes)
-    return f"wrote {len(values):,} predictions to {out}"
+    return _write(request, out, values, classes, ids)

@@ -1,12 +1,13 @@
 """Whether a results file belongs to a job, so that the job may carry on from it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hpsvm.data.design import Design, load_design, naming
 from hpsvm.data.inputs import Inputs, load_inputs
 from hpsvm.engine.rounds import new_trials
-from hpsvm.engine.spaces import plan_search
 from hpsvm.errors import InputError, Notice
 from hpsvm.job.job import Job, validated
 from hpsvm.job.keys import SCENE_KEYS
@@ -15,6 +16,7 @@ from hpsvm.problem import Problem
 from hpsvm.search import Strategy
 from hpsvm.search.space import Space
 from hpsvm.store.results import Results, read_results
+from hpsvm.store.study import StoredStudy
 from hpsvm.workflows.origins import relative_inputs
 
 _CURE = "choose another --out, or replace it with --overwrite"
@@ -34,6 +36,7 @@ class Start:
     results: Results  # Stored or fresh.
     finished: bool = False  # Whether the stored results leave nothing to do.
     caveats: Sequence[str] = ()  # What the user should know about the stored work.
+    design: Design | None = None  # Of a study. The rest is then of its main run.
 
 
 def _settings(job: Job) -> dict[str, Any]:
@@ -43,12 +46,13 @@ def _settings(job: Job) -> dict[str, Any]:
 
 
 def _grids(spaces: Sequence[Space]) -> dict[tuple[Value, str], set[Value]]:
-    grids = {}
+    grids: dict[tuple[Value, str], set[Value]] = defaultdict(set)
     for space in spaces:
         values = {name: {value} for name, value in space.fixed}
         values.update({axis.name: set(map(axis.value, axis.grid())) for axis in space.axes})
-        grids.update({(dict(space.fixed)["kernel"], name): each for name, each in values.items()})
-    return grids
+        for name, each in values.items():
+            grids[dict(space.fixed)["kernel"], name] |= each
+    return dict(grids)
 
 
 def _narrowings(old: Strategy, new: Strategy) -> Iterator[str]:
@@ -58,8 +62,11 @@ def _narrowings(old: Strategy, new: Strategy) -> Iterator[str]:
         key = f"{name} ({span_key})" if span_key else name
         if (kernel, "kernel") not in now:
             yield f"the kernel {kernel} is gone"
-        elif not values <= now[kernel, name]:
+        elif not values <= now.get((kernel, name), set()):
             yield f"the range of {key} lacks values that it had"
+    for kernel, name in now.keys() - before.keys():
+        if (kernel, "kernel") in before:
+            yield f"{name} is new"
     if new.search != "grid" and list(old.spaces) != list(new.spaces):
         yield "the kernels or ranges changed, and only a grid can be widened"
     for key, was, now_allowed in zip(
@@ -69,18 +76,18 @@ def _narrowings(old: Strategy, new: Strategy) -> Iterator[str]:
             yield f"{key} is lower than before"
 
 
-def _changes(results: Results, old: Job, job: Job, inputs: Inputs) -> list[str]:
+def _changes(fingerprints: dict[str, str], old: Job, inputs: Inputs) -> list[str]:
     def changed(key: str, was: Any, now: Any) -> list[str]:
         return [f"{key} was {was} and is {now}"] if was != now else []
 
-    before, now = _settings(old), _settings(job)
+    before, now = _settings(old), _settings(job := inputs.job)
     changes = [text for key in before for text in changed(key, before[key], now.get(key))]
-    differing = [k for k, value in inputs.fingerprints.items() if results.fingerprints[k] != value]
+    differing = [k for k, value in inputs.fingerprints.items() if fingerprints[k] != value]
     if changes or not differing:
         return changes
     # A change of these keys changes the fingerprints, and names the cause better than they do.
     data_keys = ("cv", "train_fraction", "train_per_class", "label", "drop", "categorical")
-    for key in (*data_keys, *SCENE_KEYS):
+    for key in (*data_keys, "pca", *SCENE_KEYS):
         changes += changed(
             key, getattr(old, key) or "the default", getattr(job, key) or "the default"
         )
@@ -125,15 +132,80 @@ def _stored(job: Job) -> Results:
         raise InputError(f"{error}; {_CURE}") from None
 
 
+def _is_widened(keys: dict[str, Any], fingerprints: dict[str, str], inputs: Inputs) -> bool:
+    """Whether the job asks for more than the stored one. Any other difference is refused."""
+    old: Job = validated(Job, keys)
+    job = inputs.job
+    if not (changes := _changes(fingerprints, old, inputs)):
+        earlier, strategy = inputs.strategy(old), inputs.strategy()
+        changes = list(_narrowings(earlier, strategy))[:1]
+    if changes:
+        raise _another_job(job, changes)
+    more_rows = bool(job.out_of_fold and not old.out_of_fold)
+    return earlier != strategy or old.probability != job.probability or more_rows
+
+
+def _another_job(job: Job, changes: list[str]) -> InputError:
+    return InputError(f"{job.out} belongs to another job ({'; '.join(changes)}); {_CURE}")
+
+
+def _study_changes(results: Results, design: Design | None, job: Job) -> Iterator[str]:
+    """A job may gain repeats, permutations and later variants, but must lose no stored run."""
+    if design and results.provenance.first_version < 3:
+        yield "it was begun by an earlier release, and cannot become a study"
+    if not results.study:
+        return
+    if not design:
+        yield "it is a study"
+        return
+    old: Job = validated(Job, results.job)
+    if old.outer != job.outer:
+        yield f"outer_cv was {old.outer_cv} and is {job.outer_cv}"
+    for key in ("repeats", "permutations"):
+        if getattr(job, key) < getattr(old, key):
+            yield f"{key} is lower than before"
+    before = list(results.study.jobs)
+    if before[0] != design.main.variant or set(before) - set(design.variants):
+        yield f"its variants were {', '.join(before) or 'none'}"
+
+
+def _carry_study(results: Results, design: Design) -> bool:
+    """Bring the stored study up to the design. Returns whether all its runs are finished."""
+    stored = results.study or StoredStudy({}, {})
+    for name, inputs in design.firsts.items():
+        widened = name in stored.jobs and _is_widened(
+            stored.jobs[name], stored.fingerprints[name], inputs
+        )
+        for record in (each for run, each in stored.records.items() if run.variant == name):
+            if widened or (record.summary and record.summary["trial_counts"]["failed"]):
+                record.summary, record.tables = (
+                    None,
+                    {k: v for k, v in record.tables.items() if k == "trials"},
+                )
+            if name in stored.jobs and stored.jobs[name]["memory"] != inputs.job.memory:
+                record.pending = {}  # It may have switched the solver.
+        stored.jobs[name] = inputs.job.model_dump(mode="json")
+        stored.fingerprints[name] = inputs.fingerprints
+    results.study = stored
+    return all(name in stored.records and stored.records[name].summary for name in design.runs())
+
+
 def starting_point(job: Job, overwrite: bool, notice: Notice) -> Start:
     """Load the job's data, and any stored results. Those of another job are refused."""
     results = None if overwrite or not job.out.exists() else _stored(job)
     begun_earlier = bool(results and results.provenance.first_version < 3)
-    inputs = load_inputs(job, notice, old_splits=begun_earlier)
-    job, problem = inputs.job, inputs.problem
-    strategy = plan_search(problem, job.request())
+    design = load_design(job, notice) if job.is_study else None
+    inputs = (
+        design.firsts[design.main.variant]
+        if design
+        else load_inputs(job, notice, old_splits=begun_earlier)
+    )
+    for name, each in design.firsts.items() if design else ():
+        with naming(f"variant {name}" * bool(name)):
+            each.strategy()
+    problem, strategy = inputs.problem, inputs.strategy()
     # Keys are stored with their defaults filled in, so that a later default changes no old job.
-    keys = job.model_dump(mode="json")
+    keys = (job if job.variants else inputs.job).model_dump(mode="json")
     if not results:
         trials, none_earlier = new_trials(problem), new_trials(problem)
         results = Results(keys, inputs.fingerprints, inputs.roles, trials, none_earlier)
@@ -141,22 +213,22 @@ def starting_point(job: Job, overwrite: bool, notice: Notice) -> Start:
             _solver(problem),
             relative_inputs(job),
         )
-        return Start(inputs, strategy, results)
+        if design:
+            _carry_study(results, design)
+        return Start(inputs, strategy, results, design=design)
 
-    old: Job = validated(Job, results.job)
-    if not (changes := _changes(results, old, job, inputs)):
-        earlier = plan_search(problem, old.request())
-        changes = list(_narrowings(earlier, strategy))[:1]
-    if changes:
-        raise InputError(f"{job.out} belongs to another job ({'; '.join(changes)}); {_CURE}")
+    if changes := list(_study_changes(results, design, job)):
+        raise _another_job(job, changes)
+    old = next(iter(results.study.jobs.values())) if results.study else results.job
+    finished = not _is_widened(old, results.fingerprints, inputs)
+    finished &= _carry_study(results, design) if design else True
     results.job, results.provenance.inputs, summary = keys, relative_inputs(job), results.summary
     assert summary
-    complete = summary["status"] == "complete" and summary["search_finished"]
-    complete = complete and old.probability == job.probability
-    finished = complete and earlier == strategy and not summary["trial_counts"]["failed"]
+    finished &= summary["status"] == "complete" and summary["search_finished"]
+    finished &= not summary["trial_counts"]["failed"]
     caveats = [_OLD_TRIALS] * bool(begun_earlier and len(results.earlier)) + inputs.caveats
     if not results.provenance.solver:
         results.pending.clear()  # An earlier release's partial sums must not be added to ours.
     if not finished:
-        caveats += _switch_solver(results, old, problem)
-    return Start(inputs, strategy, results, finished, caveats)
+        caveats += _switch_solver(results, validated(Job, old), problem)
+    return Start(inputs, strategy, results, finished, caveats, design)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hpsvm.engine.trials import STATUSES, Trials, params_of
 from hpsvm.families import Family
-from hpsvm.fitted import Model
+from hpsvm.fitted import Predictor, Schema
 from hpsvm.job.job import Job
 from hpsvm.problem import Problem
 from hpsvm.summary import Best, Findings, Outline
@@ -13,7 +13,7 @@ from hpsvm.summary import Best, Findings, Outline
 def _cv(job: Job) -> str:
     if job.chosen_metric == "evidence":
         return "none"
-    given = (job.cv or "5").strip().lower()
+    given = job.chosen_cv.strip().lower()
     return f"time:{given}" if job.validation.kind == "time" and given.isdecimal() else given
 
 
@@ -55,9 +55,27 @@ def findings(family: Family, trials: Trials, searching: bool) -> Findings:
     }
 
 
-def with_model(best: Best, model: Model) -> Best:
+def _feature_names(schema: Schema, kept: np.ndarray) -> list[str]:
+    """Of encoded features. Unnamed ones go by their column or index in the file."""
+    if not schema.categories:
+        return [
+            schema.features[k] if schema.features else str(k + schema.first_index) for k in kept
+        ]
+    titles = schema.features or [str(column + 1) for column in schema.columns]
+    names = [
+        f"{title}={category}" if categories else title
+        for title, categories in zip(titles, schema.categories, strict=True)
+        for category in categories or [""]
+    ]
+    return [names[k] for k in kept]
+
+
+def with_model(best: Best, predictor: Predictor) -> Best:
     """Once the winner is refitted. A calibrated model has a rule, and so a score, of its own."""
+    model, reduction = predictor.model, predictor.scaling.reduction
     best = {**best, "support_vectors": len(model.rows)}
+    if reduction and reduction.kept is not None:
+        best["features"] = _feature_names(predictor.schema, reduction.kept)
     if (scores := model.rule_scores) is not None and best["score"] is not None:
         best["search_score"], best["score"] = best["score"], float(scores.mean())
         best["spread"] = float(scores.std()) if len(scores) > 1 else None

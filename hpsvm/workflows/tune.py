@@ -1,88 +1,76 @@
-"""One run of a job: search, refit and test, saved as it goes."""
+"""A job from its start to its end, saved as it goes."""
 
 import os
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from hpsvm.cluster import rendezvous
 from hpsvm.cluster.executor import Executor
-from hpsvm.data.inputs import Inputs, TestSet
-from hpsvm.engine.advice import CONSTANT_LABELS, model_warnings, search_warnings
-from hpsvm.engine.coordinator import Coordinator
 from hpsvm.engine.dispatch import Dispatcher, Progress
+from hpsvm.engine.flows import complete
 from hpsvm.engine.memory import MemoryBudget
-from hpsvm.engine.streaming import Stream, prediction_flops
+from hpsvm.engine.streaming import prediction_flops
 from hpsvm.engine.timeline import Timeline
-from hpsvm.engine.trials import params_of
 from hpsvm.errors import Interrupted, RunError
-from hpsvm.fitted import Predictor
 from hpsvm.formats.overwrites import check_not_inputs
 from hpsvm.job.file import input_files
 from hpsvm.job.job import Job
 from hpsvm.matrix import values_per_row
-from hpsvm.search import Strategy
 from hpsvm.store.checkpoints import CheckpointFolder
 from hpsvm.store.claim import Claim
-from hpsvm.store.results import Results, serialise
-from hpsvm.summary import Figures, Summary
-from hpsvm.workflows import evaluation
+from hpsvm.store.results import serialise
+from hpsvm.summary import Summary
 from hpsvm.workflows.backends import Host
 from hpsvm.workflows.observer import Observer
-from hpsvm.workflows.resume import starting_point
-from hpsvm.workflows.summary import findings, outline, with_model
+from hpsvm.workflows.resume import Start, starting_point
+from hpsvm.workflows.run import Run
+from hpsvm.workflows.study import StudyRuns
 
 _SAVE_SECONDS, _REPORT_SECONDS = float(os.environ.get("HPSVM_SAVE_SECONDS", 2)), 0.2
+_SAVING_SHARE = 0.025  # Of a study's time. Its file grows, so it is saved ever less often.
 
 
 class _OutOfTime(Exception):
     """The search must end now for the refit to end in time."""
 
 
-class Run:
+class Supervisor:
+    """Drives a job's runs, and meanwhile saves them, reports on them and keeps their time."""
+
     def __init__(
         self,
-        job: Job,
-        inputs: Inputs,
-        strategy: Strategy,
-        results: Results,
+        start: Start,
         claim: Claim,
         observer: Observer,
+        executor: Executor,
+        budget: MemoryBudget,
     ) -> None:
-        self.job, self.inputs, self.strategy = job, inputs, strategy
-        self.results, self.claim, self.observer = results, claim, observer
-        self.earlier = results.summary  # Of the run that this one carries on.
+        self.job, self.inputs, self.results = start.inputs.job, start.inputs, start.results
+        self.claim, self.observer = claim, observer
+        self.earlier = self.results.summary  # From before this job was resumed.
         self.earlier_seconds = self.earlier["seconds"] if self.earlier else {}
-        self.phase, self.phase_started = "search", time.monotonic()
         self.seconds = dict.fromkeys(("search", "refit", "test"), 0.0)
-        self.warnings = [*inputs.warnings, *inputs.caveats, *results.provenance.warnings]
-        self.tested = 0
-        self.test: Figures | None = None
-        self.views: evaluation.Views = {}
-        self.search_finished = False
-        self.saved = self.reported = -np.inf
-        self.checkpoints = CheckpointFolder(job.out, observer.notice)
-
-    def execute(self, executor: Executor, budget: MemoryBudget) -> Summary:
+        self.saving_seconds = self.earlier_seconds.get("saving", 0.0)
+        self.next_save = self.reported = -np.inf
+        self.checkpoints = CheckpointFolder(self.job.out, observer.notice)
         self.dispatcher = Dispatcher(executor, self._tick, self.checkpoints)
-        results = self.results
-        self.dispatcher.timeline = Timeline(results.views)
-        self.dispatcher.origin = self.observer.started - self.earlier_seconds.get("total", 0)
-        state = results.trials, results.earlier, results.pending
-        self.coordinator = Coordinator(self.inputs.problem, self.dispatcher, budget, *state)
-        self.phase_started = time.monotonic()
+        self.dispatcher.timeline = Timeline(self.results.views)
+        self.dispatcher.origin = observer.started - self.earlier_seconds.get("total", 0)
+        workers = self.dispatcher, budget
+        self.run = Run(start.inputs, start.strategy, start.results, workers)
+        self.study = StudyRuns(start.design, self.run, workers) if start.design else None
+        self.phase, self.phase_started = "search", time.monotonic()
+
+    def execute(self) -> Summary:
         self.observer.begin(self._summary("running"), self._progress_made)
         # A first save shows at once that the file can be written. An old file needs none.
-        self.saved = time.monotonic()
+        self.next_save = time.monotonic() + _SAVE_SECONDS
         if not self.earlier:
             self._save("running")
         try:
-            self._search()
-            self._refit()
-            self._test()
+            self.study.execute() if self.study else self._single_run()
         except (Interrupted, KeyboardInterrupt):
             self._save("interrupted")
             raise
@@ -90,10 +78,10 @@ class Run:
             with suppress(RunError):
                 self._save("interrupted")
             raise
-        if self.search_finished:
-            results.pending.clear()
+        if self.run.search_finished:
+            self.results.pending.clear()
         summary = self._save("complete")
-        if self.search_finished:
+        if self.run.search_finished:
             self.checkpoints.clear()
         return summary
 
@@ -106,78 +94,27 @@ class Run:
         self.seconds[self.phase] += now - self.phase_started
         self.phase, self.phase_started = phase, now
 
-    def _search(self) -> None:
+    def _single_run(self) -> None:
+        run, dispatcher = self.run, self.dispatcher
         try:
-            self.coordinator.search(self.strategy.start())
-            self.search_finished = True
+            complete(dispatcher, run.search())
         except _OutOfTime:
             self._save("running")
-            self.dispatcher.executor.abort()
-            self.warnings.append("max_time ended the search early; run it again to carry on")
+            dispatcher.executor.abort()
+            run.warnings.append("max_time ended the search early; run it again to carry on")
         self._enter("refit")
-
-    def _refit(self) -> None:
-        results, trials = self.results, self.results.trials
-        best = self.coordinator.best()
-        unasked = results.earlier.scores()[list(results.earlier.index.values())]
-        if (
-            self.search_finished
-            and (trials.sign * unasked < trials.sign * trials.scores()[best]).any()
-        ):
-            self.warnings.append(
-                "an earlier run's refinement scored better; its trials are in /spare"
-            )
-        params = params_of(trials.points[best])
-        if not results.predictor or results.fitted_params != params:
-            model, inputs = self.coordinator.fit(trials.points[best]), self.inputs
-            results.predictor = Predictor(model, inputs.scaling, inputs.schema, inputs.recipe)
-            results.fitted_params = params
-        model = results.predictor.model
-        if not self.job.probability:
-            model = replace(model, sigmoids=None, factors=None, rule_scores=None)
-        elif model.factors is None:
-            model = self.coordinator.calibrated(model, trials.points[best])
-        results.predictor = replace(results.predictor, model=model)
-        self.warnings += search_warnings(self.inputs.problem, self.strategy, trials, best, model)
-        self.warnings += model_warnings(self.job.family, model)
+        complete(dispatcher, run.refit())
         self._enter("test")
-        if self.seconds["refit"] > _SAVE_SECONDS or self.dispatcher.executor.collective:
+        if self.seconds["refit"] > _SAVE_SECONDS or dispatcher.executor.collective:
             self._save("running")  # Sending the model to the workers may take a while, or hang.
-
-    def _test(self) -> None:
-        test, overview, predictor = self.inputs.test, self.inputs.overview, self.results.predictor
-        if not predictor or not (test or overview):
-            return
-        if test and predictor.model.history is not None:
-            try:
-                self._keep(test, *evaluation.of_forecast(predictor, test))
-            except RunError as error:
-                self.warnings.append(str(error))
-            return
-
-        def advance(rows: int) -> None:
-            self.tested += rows
-
-        stream = Stream(self.dispatcher, predictor)
-        if test:
-            self._keep(test, *evaluation.of_rows(stream, test, advance))
-        if overview:
-            self.views |= evaluation.of_overview(stream, overview)
-
-    def _keep(self, test: TestSet, figures: dict[str, Any], views: evaluation.Views) -> None:
-        self.test, self.views = figures | {"origin": test.origin}, self.views | views
-        warned = any("constant answer" in warning for warning in self.warnings)
-        several = sum(each["rows"] > 0 for each in figures.get("classes", ())) > 1
-        if several and figures["kappa"] < 0.01 and not warned:
-            self.warnings.append(
-                f"{CONSTANT_LABELS} on the test rows (kappa {figures['kappa']:.2f})"
-            )
+        complete(dispatcher, run.assess(run.stream(shared=True)))
 
     def _tick(self) -> None:
         self.observer.check()
         now = time.monotonic()
-        if now - self.saved > _SAVE_SECONDS:
+        if now > self.next_save:
             self._save("running")
+            now = time.monotonic()
         if now - self.reported > _REPORT_SECONDS:
             progress = self._progress()
             self.observer.progress(progress)
@@ -187,19 +124,19 @@ class Run:
             self.reported = now + 50 * (time.monotonic() - now)
 
     def _progress(self) -> Progress:
-        trials, coordinator = self.results.trials, self.coordinator
+        if self.study:
+            return self.study.progress()
+        trials, run = self.results.trials, self.run
         best = trials.best()
         score = None if best is None else float(trials["fold_scores"][best].mean())
         if self.phase == "test" and self.inputs.test:
-            return Progress("test", self.tested, len(self.inputs.test.y), score)
+            return Progress("test", run.testing.done, len(self.inputs.test.y), score)
         if self.phase != "search":
-            return Progress(self.phase, coordinator.share_of_fit(), 1, score)
-        shares = np.minimum((~np.isnan(trials["fold_scores"])).sum(axis=1) / trials["asked"], 1)
-        done = float(np.maximum(shares, trials["failed"]).sum()) + coordinator.trials_under_way()
-        return Progress("search", done, max(self.strategy.expected_trials(), len(trials)), score)
+            return Progress(self.phase, run.coordinator.share_of_fit(), 1, score)
+        return Progress("search", *run.trials_done(), score)
 
     def _check_time_left(self, left: float) -> None:
-        problem, coordinator, test = self.inputs.problem, self.coordinator, self.inputs.test
+        problem, coordinator, test = self.inputs.problem, self.run.coordinator, self.inputs.test
         if (best := self.results.trials.best()) is None:
             if left < 0:
                 raise Interrupted("max_time passed before any trial was complete")
@@ -218,37 +155,38 @@ class Run:
 
     def _summary(self, status: str) -> Summary:
         self._enter(self.phase)
-        problem, results, usage = self.inputs.problem, self.results, self.dispatcher.usage
+        usage = self.dispatcher.usage
         seconds = {**self.seconds, "total": time.monotonic() - self.observer.started}
         seconds.update(busy=usage.busy_seconds, offered=usage.worker_seconds)
         seconds = {k: v + self.earlier_seconds.get(k, 0.0) for k, v in seconds.items()}
         teams = self.dispatcher.teams
         earlier_team = self.earlier.get("largest_team", 1) if self.earlier else 1
         summary: Summary = {
-            "status": status,
-            **outline(self.job, problem),
-            **findings(self.job.family, results.trials, status != "complete"),
-            "search_finished": self.search_finished,
-            "test": self.test,
+            **self.run.summary(status),
             "backend": self.dispatcher.executor.name,
             "workers": max(usage.workers, self.dispatcher.executor.workers),
             "largest_team": max(teams.largest if teams else 1, earlier_team),
             "tasks": usage.tasks + (self.earlier["tasks"] if self.earlier else 0),
             "runs": 1 + (self.earlier["runs"] if self.earlier else 0),
             "busy": min(seconds["busy"] / seconds["offered"], 1) if seconds["offered"] else None,
-            "seconds": seconds,
-            "warnings": self.warnings,
+            "seconds": seconds | {"saving": self.saving_seconds},
         }
-        if status == "complete" and results.predictor:
-            summary["best"] = with_model(summary["best"], results.predictor.model)
+        if self.study:
+            summary["study"], warnings = self.study.summary(status == "complete")
+            summary["warnings"] = summary["warnings"] + warnings
         return summary
 
     def _save(self, status: str) -> Summary:
+        start = time.monotonic()
         self.results.summary = self._summary(status)
-        self.results.views = self.views | self.dispatcher.timeline.views()
+        self.results.views = self.run.views | self.dispatcher.timeline.views()
+        if self.study:
+            self.study.note_unfinished()
         self.claim.replace(serialise(self.results))
         self.checkpoints.prune()
-        self.saved = time.monotonic()
+        self.saving_seconds += (seconds := time.monotonic() - start)
+        pause = max(_SAVE_SECONDS, seconds / _SAVING_SHARE if self.study else 0)
+        self.next_save = time.monotonic() + pause
         return self.results.summary
 
 
@@ -261,18 +199,19 @@ def run_job(job: Job, host: Host, observer: Observer, overwrite: bool) -> Summar
         rendezvous.remove_abandoned(job.out)
         notices: list[str] = []  # Held back, so that bad input gets one line and no more.
         start = starting_point(job, overwrite, notices.append)
-        job, inputs, results = start.inputs.job, start.inputs, start.results
+        job, results = start.inputs.job, start.results
         if start.finished and results.summary:
             for message in (f"{job.out} already holds this job's results", *start.caveats):
                 observer.notice(message)
             return results.summary
         if overwrite:
             CheckpointFolder(job.out, observer.notice).clear()
-        need = job.family.memory_need(inputs.problem)
+        every = start.design.firsts.values() if start.design else [start.inputs]
+        needs = (each.job.family.memory_need(each.problem) for each in every)
+        need = max(needs, key=lambda need: need.size)
         executor = stack.enter_context(host.workers(job, need, observer.notice))
         if results.summary:
             notices += [f"carrying on from the work saved in {job.out}", *start.caveats]
         for message in notices:
             observer.notice(message)
-        run = Run(job, inputs, start.strategy, results, claim, observer)
-        return run.execute(executor, host.budget(job, executor))
+        return Supervisor(start, claim, observer, executor, host.budget(job, executor)).execute()

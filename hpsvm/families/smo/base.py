@@ -13,6 +13,7 @@ from hpsvm.families.family import Family, typical_C
 from hpsvm.families.smo import dense, large, planning, precision
 from hpsvm.families.smo.folds import score_fold
 from hpsvm.families.smo.source import KernelSource, MachineProblem
+from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.rbf import RBF
 from hpsvm.matrix import bytes_of
@@ -24,7 +25,7 @@ from hpsvm.solvers.forms import Form
 from hpsvm.solvers.machine import Solver
 from hpsvm.solvers.path import Path, Solutions, in_doubt, new_solutions
 from hpsvm.solvers.precise import PreciseKernel
-from hpsvm.tasks import Setting, Task, TaskSums
+from hpsvm.tasks import Setting, Task, TaskSums, accumulate
 from hpsvm.validation.splits import HELD, TRAIN
 
 
@@ -124,16 +125,28 @@ class SmoFamily(Family):
                 precision.conclude(problem, kernel, machine, found, spread)
             yield machine, found
 
-    def _fitted(self, problem: Problem, task: Task, source: KernelSource) -> Iterator[Machine]:
+    def _fitted(self, problem: Problem, task: Task, source: KernelSource) -> list[TaskSums]:
+        """For each value on the path."""
+        fits: list[list[Machine]] = [[] for _ in task.Cs]
         for machine, found in self._solved(problem, task, source, None, _machines(problem, task)):
-            # The kernel's shift shows only where the multipliers do not sum to zero.
-            alpha, shift = found.alpha[0], source.form.shift
-            total = 0.0 if self.centred else alpha.sum()
-            log = found.steps[0], found.energy[0] + shift * total**2, found.epsilon[0]
-            bias = found.bias[0] - shift * total
-            yield Machine(
-                machine.number, machine.rows, alpha, bias, precision.faults_of(found)[0], log
-            )
+            faults, shift = precision.faults_of(found), source.form.shift
+            for k, alpha in enumerate(found.alpha):
+                # The kernel's shift shows only where the multipliers do not sum to zero.
+                total, used = 0.0 if self.centred else alpha.sum(), alpha != 0
+                log = found.steps[k], found.energy[k] + shift * total**2, found.epsilon[k]
+                solution = machine.rows[used], alpha[used], found.bias[k] - shift * total
+                fits[k].append(Machine(machine.number, *solution, faults[k], log))
+        return [fit_sums(problem, task.setting.kernel, each) for each in fits]
+
+    def _source(self, problem: Problem, task: Task) -> KernelSource:
+        if problem.large:
+            return large.LargeSource(problem, task.setting.kernel, len(task.Cs) * self.solves_per_C)
+        return dense.DenseSource(problem, task.setting.kernel)
+
+    def models(self, problem: Problem, setting: Setting, Cs: tuple[float, ...]) -> Iterator[Model]:
+        task = Task(setting, Cs, (), range(len(problem.machines)), 0.0)
+        for sums in self._fitted(problem, task, self._source(problem, task)):
+            yield self.assemble(problem, setting, accumulate({}, sums))
 
     def _validate(
         self, tally: Tally, position: int, source: KernelSource, machines: np.ndarray
@@ -146,14 +159,9 @@ class SmoFamily(Family):
         return large.LargeSource(problem, task.setting.kernel).answers()
 
     def run(self, problem: Problem, task: Task) -> TaskSums:
-        kernel = task.setting.kernel
-        source: KernelSource = (
-            large.LargeSource(problem, kernel, len(task.Cs) * self.solves_per_C)
-            if problem.large
-            else dense.DenseSource(problem, kernel)
-        )
+        source = self._source(problem, task)
         if not task.folds:
-            return fit_sums(problem, kernel, self._fitted(problem, task, source))
+            return self._fitted(problem, task, source)[0]
         machines = _machines(problem, task)
         tally = Tally(problem, task, machines, np.float64 if problem.large else np.float32)
         support = [self._validate(tally, k, source, machines) for k in range(len(task.folds))]

@@ -61,7 +61,7 @@ class NuClassifier(_NuForm):
             )
 
     def explain_failure(self, problem: Problem, params: Mapping[str, Any]) -> str:
-        limit = problem.derived("largest nu", lambda: largest_nu(problem))
+        limit = largest_nu(problem)
         return f"the sizes of the classes allow no nu above {limit:.4g}" * (params["nu"] > limit)
 
 

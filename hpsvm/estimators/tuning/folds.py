@@ -1,0 +1,80 @@
+"""A fold's rows as a candidate's transformers leave them. Each is fitted on training rows alone."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing, get_tags  # Public, in spite of the name.
+
+from hpsvm.estimators.tuning.candidates import Candidate
+from hpsvm.recent import Recent
+
+
+class Fold(NamedTuple):
+    steps: list[tuple[str, Any]]  # Fitted.
+    train: Any
+    held: Any
+
+
+def _bytes(X: Any) -> int:
+    return int(
+        12 * X.nnz if issparse(X) else 8 * np.prod(X.shape if hasattr(X, "shape") else len(X))
+    )
+
+
+@dataclass
+class Data:
+    """The arguments of `fit`."""
+
+    X: Any
+    y: np.ndarray
+    splits: list[tuple[np.ndarray, np.ndarray]]
+    params: dict[str, Any]
+    budget: int  # Bytes that a process may keep of its folds.
+
+    def __post_init__(self) -> None:
+        self.recent = Recent(self.budget)
+
+    def __reduce__(self) -> Any:
+        return Data, (self.X, self.y, self.splits, self.params, self.budget)
+
+    def params_of(self, prefix: str, rows: np.ndarray) -> dict[str, Any]:
+        """For one step's `fit`. Those with a value for each row are cut as the rows are."""
+        own = {k.removeprefix(prefix): v for k, v in self.params.items() if k.startswith(prefix)}
+        for name, value in own.items():
+            if not isinstance(value, str | dict) and np.shape(value)[:1] == self.y.shape:
+                own[name] = _safe_indexing(value, rows)
+        return own
+
+    def raw(self, candidate: Candidate, fold: int) -> Fold:
+        rows = [_safe_indexing(self.X, part) for part in self.splits[fold]]
+        if get_tags(candidate.estimator).input_tags.pairwise:
+            rows = [_safe_indexing(part, self.splits[fold][0], axis=1) for part in rows]
+        return Fold([], *rows)
+
+    def fold(self, candidate: Candidate, fold: int, count: int | None = None) -> Fold:
+        """After the first `count` transformers. Candidates that agree on those share them."""
+        count = len(candidate.steps) if count is None else count
+        if not count:  # Not kept, since a transformer may change its input in place.
+            return self.raw(candidate, fold)
+
+        def build() -> Fold:
+            steps, *rows = self.fold(candidate, fold, count - 1)
+            train, held = (
+                each.copy() if steps and hasattr(each, "copy") else each for each in rows
+            )
+            (name, step), numbers = candidate.steps[count - 1], self.splits[fold][0]
+            step, given = clone(step), (train, self.y[numbers])
+            params = self.params_of(f"{name}__", numbers)
+            if hasattr(step, "fit_transform"):
+                train = step.fit_transform(*given, **params)
+            else:
+                train = step.fit(*given, **params).transform(train)
+            return Fold([*steps, (name, step)], train, step.transform(held))
+
+        def size(built: Fold) -> int:
+            return _bytes(built.train) + _bytes(built.held)
+
+        return self.recent.get((candidate.marks_up_to(count), fold), size, build)

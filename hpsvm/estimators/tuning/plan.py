@@ -1,0 +1,225 @@
+"""From `TuneCV`'s arguments to a problem and a search over it."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils import check_array, check_consistent_length, indexable
+from sklearn.utils.validation import column_or_1d, has_fit_parameter
+
+from hpsvm.cluster.resources import memory_limit
+from hpsvm.data.checks import check_folds, check_magnitude
+from hpsvm.engine.spaces import spaces_of, strategy_over
+from hpsvm.engine.trials import params_of
+from hpsvm.errors import InputError
+from hpsvm.estimators.tuning.candidates import Block, Candidate, Cell, Grid, is_valid, last_step
+from hpsvm.estimators.tuning.family import Candidates
+from hpsvm.estimators.tuning.folds import Data
+from hpsvm.estimators.tuning.judging import Judge, training_weights
+from hpsvm.estimators.tuning.scorers import scoring_of
+from hpsvm.job.job import SearchKeys, validated
+from hpsvm.job.spellings import as_word
+from hpsvm.parameters import PARAMETERS, PREPARING, Range
+from hpsvm.problem import Problem
+from hpsvm.search import Strategy
+from hpsvm.search.space import Point, Space
+from hpsvm.validation.splits import HELD, MAX_FOLDS, TRAIN, make_roles, roles_of
+
+_KEYS = ("refine", "budget", "refine_budget", "chains", "starts")
+
+
+def _seed(random_state: Any) -> Any:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31))
+    return random_state
+
+
+class Plan:
+    """`tuner` is the `TuneCV`. With one plain candidate, its own family has the whole problem."""
+
+    def __init__(self, tuner: Any, X: Any, y: Any, groups: Any, params: dict[str, Any]) -> None:
+        self.tuner, search = tuner, tuner.search or ("grid" if tuner.param_grid else "auto")
+        self.listed = bool(tuner.param_grid) and as_word(search) == "grid"
+        spans = {k: v for k, v in (("C", tuner.log2c), ("gamma", tuner.log2g)) if v is not None}
+        self.grid = Grid(tuner.estimator, tuner.param_grid, spans, not self.listed)
+        candidates = self.grid.candidates
+        first = next((each for each in candidates if not each.mistake), candidates[0])
+        if first.mistake and first.final is first.model:
+            raise first.mistake
+        model, family = clone(first.model), first.model._family
+        if any(each.model._family.target != family.target for each in candidates):
+            raise InputError("param_grid mixes classifiers with other estimators")
+        keys = {name: getattr(tuner, name) for name in _KEYS}
+        keys |= {"model": family.name, "search": search, "seed": _seed(tuner.random_state)}
+        self.keys: SearchKeys = validated(SearchKeys, keys)
+        self._check_params(first, params)
+
+        bare = not (first.fits_alone or any(each.steps for each in candidates))
+        rows, y = self._checked(model, X, y, bare)
+        targets, weights = self._targets(model, y, len(candidates) > 1)
+        own = type(first.model) is type(tuner.estimator)
+        default = family.metrics[0] if own or family.classifies else "r2"
+        classes = getattr(model, "classes_", np.empty(0))
+        self.scoring = scoring_of(
+            tuner.scoring, tuner.refit, tuner.estimator, family, classes, default
+        )
+        metric = self.scoring.metric
+        by_scorers = (
+            not metric
+            or tuner.return_train_score
+            or "sample_weight" in params
+            or not (tuner.error_score == "raise" or np.isnan(tuner.error_score))
+        )
+        self.judged = [by_scorers or self._needs_judge(each, first) for each in candidates]
+        if any(self.judged) and (metric == "evidence" or family.target == "series"):
+            raise InputError(
+                "a forecast and the evidence take one of hpsvm's own metrics and a grid of valid "
+                "values, and no return_train_score, sample_weight or error_score"
+            )
+        self.pooled = bare and not any(self.judged)  # Whether leave-one-out has its shortcut.
+        roles, splits = self._folds(X if family.target != "series" else rows, targets, y, groups)
+        metric = metric or ("accuracy" if family.classifies else "r2")
+        if not all(self.judged):
+            check_folds(metric, targets, roles)
+        data = Data(indexable(X)[0], y, splits, params, memory_limit() // 4)
+        self.judge = Judge(data, self.scoring, tuner.error_score, tuner.return_train_score)
+        by_fold = first.gamma_by_rule or getattr(model, "class_weight", None) == "balanced"
+        by_fold &= family.target != "series" and not (roles == TRAIN | HELD).any()
+        self.viewed = len(candidates) > 1 or not self.pooled or by_fold or bool(params)
+        if self.viewed and family.target == "series":
+            raise InputError("a Forecaster stands alone, and its grid has numbers and kernels only")
+        if params:
+            roles[:, training_weights(data, first, np.arange(len(y))) == 0] &= ~np.int8(TRAIN)
+        if not bare:
+            vars(model).update(kernel="rbf", tol=1e-3, max_iter=-1)
+        self.rows, self.problem = rows, model._problem(rows, targets, weights, roles, metric=metric)
+        self._base = self.problem
+        if self.viewed:
+            self.family = Candidates(candidates, self.judged, self.judge)
+            extras = {"family": np.array(self.family, object)}
+            extras |= {} if bare else {"placeholder": np.empty(0)}
+            self.problem = Problem(self.problem.spec, self.problem.arrays | extras)
+        self.spaces = [self._space(block) for block in self.grid.blocks]
+
+    @staticmethod
+    def _check_params(first: Candidate, params: dict[str, Any]) -> None:
+        prefix = last_step(first.estimator)[0]
+        steps = tuple(f"{name}__" for name, _ in getattr(first.estimator, "steps", ())[:-1])
+        for name in params:
+            if name != f"{prefix}sample_weight" and not name.startswith(steps):
+                raise InputError(
+                    f"fit has no argument {name}; the rows' weights are {prefix}sample_weight"
+                )
+        if f"{prefix}sample_weight" in params and not has_fit_parameter(
+            first.final, "sample_weight"
+        ):
+            raise InputError(f"{type(first.final).__name__} takes no sample_weight")
+
+    @staticmethod
+    def _checked(model: Any, X: Any, y: Any, bare: bool) -> tuple[Any, np.ndarray]:
+        """The rows for the problem, which are a placeholder unless the model gets X itself."""
+        if bare:
+            X, y = model._training_data(X, y, ensure_min_samples=2)
+            check_magnitude("X", X)
+            return X, y
+        y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
+        check_consistent_length(X, y)
+        return np.arange(len(y), dtype=float)[:, None], y
+
+    @staticmethod
+    def _targets(model: Any, y: np.ndarray, varies: bool) -> tuple[np.ndarray, np.ndarray]:
+        if varies:  # Each candidate then weights its own classes.
+            vars(model).update(class_weight=None)
+        found: tuple[np.ndarray, np.ndarray] = model._encode(y, np.ones(len(y)))
+        return found
+
+    @staticmethod
+    def _needs_judge(candidate: Candidate, first: Candidate) -> bool:
+        def outline(each: Candidate) -> Any:
+            model = each.model
+            return model._family, getattr(model, "multiclass", ""), getattr(model, "prototypes", 0)
+
+        other_rule = getattr(candidate.model, "break_ties", False)
+        return candidate.fits_alone or other_rule or outline(candidate) != outline(first)
+
+    def _folds(
+        self, X: Any, targets: np.ndarray, y: np.ndarray, groups: Any
+    ) -> tuple[np.ndarray, list[Any]]:
+        cv, tuner = self.tuner.cv, self.tuner
+        if self.scoring.metric == "evidence":
+            cv = "loo"
+        elif isinstance(cv, LeaveOneOut) or (isinstance(cv, str) and as_word(cv) == "loo"):
+            cv = "loo" if self.pooled else LeaveOneOut()
+        elif self.keys.family.target == "series" and isinstance(cv, int):
+            cv = str(cv)
+        if isinstance(cv, str):
+            validation = self.keys.validation_of(cv)
+            roles = make_roles(validation, targets, is_classifier(tuner), self.keys.seed, groups)
+            return roles, [(np.flatnonzero(r & TRAIN), np.flatnonzero(r & HELD)) for r in roles]
+        splitter = check_cv(cv, y, classifier=is_classifier(tuner))
+        splits = list(islice(splitter.split(X, y, groups), MAX_FOLDS + 1))
+        every = np.arange(len(y))
+        return roles_of(splits, len(y)), [(every[train], every[held]) for train, held in splits]
+
+    def _problem_of(self, number: int) -> Problem:
+        """For the candidate's checks and default ranges, as its own family sees it."""
+        if not self.viewed:
+            return self.problem
+        candidate, base = self.grid.candidates[number], self._base
+        if self.keys.search != "grid" and not candidate.fits_alone:
+            return self.family.view(self.problem, number, 0)[0]
+        family = candidate.model._family
+        return Problem(replace(base.spec, model=family.name, centred=family.centred), base.arrays)
+
+    def _space(self, block: Block) -> Space:
+        candidate, problem = (
+            self.grid.candidates[block.candidate],
+            self._problem_of(block.candidate),
+        )
+        model, family = candidate.model, candidate.model._family
+        kept: dict[str, Any] = dict.fromkeys(PARAMETERS, 1.0)  # For a fit that will fail anyway.
+        if not candidate.mistake:
+            ones = np.ones(self.rows.shape[0])
+            kept = model._parameter_values(problem, self.rows, ones)
+        else:
+            kept |= {k: v for k, v in model.get_params().items() if k in kept and is_valid(k, v)}
+        searched = {family.parameters[0], "gamma"} if not self.listed else set()
+        searched -= {name for name in searched if self.grid.prefix + name in block.rest}
+        fallback: dict[str, Range] = {
+            name: (float(value),)
+            for name, value in kept.items()
+            if name not in (*searched, *PREPARING)
+        }
+        ranges = {
+            name: block.ranges.get(name) or tuple(each) for name, each in block.values.items()
+        }
+        request = replace(self.keys.request(), kernels=[block.kernel], ranges=ranges)
+        (space,) = spaces_of(problem, request, fallback, checks_values=not self.viewed)
+        return replace(space, fixed=space.fixed + (("view", float(block.candidate)),) * self.viewed)
+
+    def strategy(self) -> Strategy:
+        strategy = strategy_over(self._base, self.spaces, self.keys.request())
+        if self.scoring.metric:
+            return strategy
+        unknown = replace(strategy.options, held_out=0, constant_cost=np.inf)  # Of another scorer.
+        return replace(strategy, options=unknown)
+
+    def table(self, points: list[Point]) -> tuple[list[Cell], list[int]]:
+        """The caller's parameters for each row of `cv_results_`, and its trial."""
+        index, blocks = {point: k for k, point in enumerate(points)}, self.grid.blocks
+        spaces = {id(block): space for block, space in zip(blocks, self.spaces, strict=True)}
+        cells, trials = [], []
+        for cell, block, numbers in self.grid.cells if self.listed else ():
+            cells.append(cell)
+            trials.append(index[tuple(sorted((dict(spaces[id(block)].fixed) | numbers).items()))])
+        for trial in sorted(set(index.values()) - set(trials)):
+            point = points[trial]
+            block = next(each for each in blocks if set(spaces[id(each)].fixed) <= set(point))
+            tuned = {axis.name for axis in spaces[id(block)].axes} | set(block.values)
+            values = {self.grid.prefix + k: v for k, v in params_of(point).items() if k in tuned}
+            cells.append(dict(sorted((block.rest | values).items())))
+            trials.append(trial)
+        return cells, trials

@@ -1,0 +1,61 @@
+"""A study's runs: their spread, and the true labels against shuffled ones."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hpsvm.report.style import ACCENT, FAINT, INK, Plot, panels
+from hpsvm.study_table import assessments, figure_title
+from hpsvm.summary import Study, Summary
+
+
+def _values(study: Study) -> dict[str, dict[int, list[float]]]:
+    """By variant and permutation."""
+    values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in study["runs"]:
+        value: Any = (run["test"] or {}).get(study["figure"], run["best"]["score"])
+        values[run["run"]["variant"]][run["run"]["permutation"]].append(value)
+    return values
+
+
+def _spread(true: dict[str, list[float]], title: str) -> Plot:
+    figure, axes = panels(5.6, 4.2)
+    count = min(map(len, true.values()))
+    offsets = np.linspace(-0.12, 0.12, count)
+    table = np.array([values[:count] for values in true.values()])
+    places = np.arange(len(true))[:, None] + offsets
+    axes.plot(places, table, color=FAINT, lw=0.7, zorder=1)
+    axes.plot(places.ravel(), table.ravel(), ".", color=INK, label="a run")
+    sides = np.arange(len(true)) - 0.2, np.arange(len(true)) + 0.2
+    axes.hlines(table.mean(axis=1), *sides, color=ACCENT, label="mean")
+    axes.set_xticks(range(len(true)), [name[:30] for name in true])
+    axes.set(xlim=(-0.6, len(true) - 0.4), ylabel=title)
+    figure.legend(loc="outside lower center", ncols=2)
+    joined = " Lines join the runs on one split." * (len(true) > 1)
+    return Plot("runs", f"{title} of each run.{joined}", figure)
+
+
+def _null(number: int, name: str, values: dict[int, list[float]], p: float, title: str) -> Plot:
+    figure, axes = panels(5.6, 4.2)
+    shuffled = [np.mean(each) for permutation, each in values.items() if permutation]
+    axes.hist(shuffled, "auto" if len(shuffled) < 500 else 30, color=FAINT, label="shuffled labels")
+    axes.axvline(np.mean(values[0]), color=ACCENT, label="true labels")
+    axes.set(xlabel=title, ylabel="Permutations")
+    figure.legend(loc="outside lower center", ncols=2)
+    caption = f"{name}: " * bool(name) + f"{len(shuffled):,} permutations give p = {p:.3g}."
+    return Plot("permutations" + f"-{number}" * bool(name), caption, figure)
+
+
+def study_plots(summary: Summary) -> Iterator[Plot]:
+    if not (study := summary.get("study")):
+        return
+    values, tested = _values(study), study["figure"] != "validation"
+    title = f"Test {figure_title(study['figure'])}" if tested else f"Validation {summary['metric']}"
+    true = {name: each[0] for name, each in values.items() if each.get(0)}
+    if sum(map(len, true.values())) > 1:
+        yield _spread(true, title)
+    for number, (name, each) in enumerate(assessments(study).items(), 1):
+        if "p_value" in each:
+            yield _null(number, name, values[name], each["p_value"], title)

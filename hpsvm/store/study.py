@@ -1,0 +1,83 @@
+"""A study's runs in the results file. Their tables are joined, since a group for each is slow."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hpsvm.engine.trials import Partial
+from hpsvm.store.checksums import GroupWriter, StoredGroup
+from hpsvm.store.pending import read_pending, write_pending
+from hpsvm.store.trials import Columns
+from hpsvm.summary import RunName, RunSummary
+
+_TABLES = ("trials", "training", "test")
+
+
+@dataclass
+class Record:
+    """What is kept of one run. A finished run on shuffled labels keeps only its summary."""
+
+    summary: RunSummary | None  # None until it is finished.
+    folds: int
+    labels: list[str]  # What the class numbers in its tables stand for.
+    tables: dict[str, Columns]
+    pending: dict[str, Partial] = field(default_factory=dict)
+
+
+@dataclass
+class StoredStudy:
+    jobs: dict[str, dict[str, Any]]  # By variant, with the defaults filled in.
+    fingerprints: dict[str, dict[str, str]]  # Of each variant as a single job.
+    records: dict[RunName, Record] = field(default_factory=dict)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Runs with fewer folds than others are padded with zeros."""
+    if parts[0].ndim == 2 and len(widths := {part.shape[1] for part in parts}) > 1:
+        parts = [np.pad(part, ((0, 0), (0, max(widths) - part.shape[1]))) for part in parts]
+    return np.concatenate(parts)
+
+
+def write_study(group: GroupWriter, study: StoredStudy, order: list[RunName]) -> None:
+    """The finished runs come in that `order`, which is that of the summary's."""
+    names = [*order, *(name for name, each in study.records.items() if not each.summary)]
+    records = [study.records[name] for name in names]
+    index = [
+        name._asdict() | {"folds": record.folds, "labels": record.labels}
+        for name, record in zip(names, records, strict=True)
+    ]
+    group.attrs.update(jobs=json.dumps(study.jobs), fingerprints=json.dumps(study.fingerprints))
+    group["runs"] = np.frombuffer(json.dumps(index).encode(), np.uint8)
+    for table in _TABLES:
+        if parts := {
+            k: each.tables[table] for k, each in enumerate(records) if table in each.tables
+        }:
+            columns = list(next(iter(parts.values())))
+            sizes = [len(part[columns[0]]) for part in parts.values()]
+            group[f"{table}/run"] = np.repeat(np.array(list(parts), np.int32), sizes)
+            for name in columns:
+                group[f"{table}/{name}"] = _joined([part[name] for part in parts.values()])
+    for k, record in enumerate(records):
+        write_pending(group, f"pending/{k}", record.pending)
+
+
+def read_study(group: StoredGroup, summaries: list[RunSummary]) -> StoredStudy:
+    study = StoredStudy(json.loads(group.attrs["jobs"]), json.loads(group.attrs["fingerprints"]))
+    for k, entry in enumerate(json.loads(group["runs"].tobytes())):
+        summary = summaries[k] if k < len(summaries) else None
+        record = Record(summary, entry.pop("folds"), entry.pop("labels"), {})
+        record.pending = read_pending(group.get("pending", {}).get(str(k), {}))
+        study.records[RunName(**entry)] = record
+    records = list(study.records.values())
+    for table in filter(group.__contains__, _TABLES):
+        columns = dict(group[table])
+        runs, starts, sizes = np.unique(columns.pop("run"), return_index=True, return_counts=True)
+        for run, start, size in zip(runs, starts, sizes, strict=True):
+            rows, record = slice(start, start + size), records[run]
+            record.tables[table] = {
+                name: column[rows, : record.folds] if name.startswith("fold_") else column[rows]
+                for name, column in columns.items()
+            }
+    return study

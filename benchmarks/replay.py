@@ -68,19 +68,21 @@ class Recorder(Dispatcher):
         self.case, self.rounds = case, []
 
     def map(self, calls):
-        times = {}
-        numbered = (
-            call and Call((number, call.tag), remembered, (self.case, call.function, *call.args))
-            for number, call in enumerate(calls)
-        )
-        for done in super().map(numbered):
+        rounds = {}
+
+        def numbered(number, call):
+            times = rounds.setdefault(call.tag[0].round, {})
+            return Call(
+                (times, number, call.tag), remembered, (self.case, call.function, *call.args)
+            )
+
+        for done in super().map(call and numbered(k, call) for k, call in enumerate(calls)):
             if done.error:
                 raise done.error
-            (number, tag), (value, seconds) = done.tag, done.value
+            (times, number, tag), (value, seconds) = done.tag, done.value
             times[number] = seconds
             yield done._replace(tag=tag, value=value, seconds=seconds)
-        if times:
-            self.rounds.append([times[number] for number in sorted(times)])
+        self.rounds += [[times[number] for number in sorted(times)] for times in rounds.values()]
 
 
 def count_polling():

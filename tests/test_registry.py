@@ -9,9 +9,9 @@ from hpsvm.families import FAMILIES
 from hpsvm.kernels import KERNELS
 from hpsvm.registry import ALL_KERNELS, ALL_MODELS, JOB_KERNELS, JOB_MODELS
 from hpsvm.search import REFINEMENTS, SEARCHES
-from hpsvm.validation.metrics import METRICS
+from hpsvm.validation.metrics import METRICS, OF_ONE_CLASS
 
-JOB_METRICS = [name for name, metric in METRICS.items() if metric.in_jobs]
+JOB_METRICS = [*METRICS, *OF_ONE_CLASS]
 
 
 def test_each_class_has_the_name_that_it_is_listed_under():

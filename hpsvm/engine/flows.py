@@ -27,6 +27,7 @@ class Flow:
     running: int = 0  # Calls that were drawn, and are not done.
     drawn: Call | None = field(default=None, compare=False)  # But not yet handed out.
     queued: bool = True
+    over: bool = False
 
     def draw(self) -> Call | None:
         """Its next call, from the next round if this one is over."""
@@ -38,6 +39,7 @@ class Flow:
                 return None
             self.round = next(self.steps, None)
             if not self.round:
+                self.over = True
                 return None
         self.running += 1
         return call._replace(tag=(self, call.tag))
@@ -47,28 +49,34 @@ def interleave(dispatcher: Dispatcher, runs: Iterable[Steps[Any]]) -> None:
     """Earlier runs go first, and a new one starts only when the others have nothing to hand out."""
     unstarted = (Flow(*both) for both in enumerate(runs))
     ready: list[Flow] = []
+    running = 0
 
-    def calls() -> Iterator[Call | None]:
+    def next_call() -> Call | None:
+        nonlocal running
         while True:
             if not ready and (flow := next(unstarted, None)):
                 ready.append(flow)
             if not ready:
-                yield None
-            elif call := ready[0].draw():
-                yield call
-            else:
-                heapq.heappop(ready).queued = False
+                return None
+            if call := ready[0].draw():
+                running += 1
+                return call
+            heapq.heappop(ready).queued = False
 
-    with closing(dispatcher.map(calls())) as finished:
+    with closing(dispatcher.map(iter(next_call, object()))) as finished:
         for done in finished:
             flow, tag = done.tag
-            flow.running -= 1
+            flow.running, running = flow.running - 1, running - 1
             flow.round.take(done._replace(tag=tag))
             if not flow.running:  # Before a signal is heeded, or the round's result would be lost.
                 flow.drawn = flow.draw()
-            if not flow.queued:
+            if not flow.over and not flow.queued:
                 heapq.heappush(ready, flow)
                 flow.queued = True
+            if not (running or any(not each.over for each in ready)):
+                if not (flow := next(unstarted, None)):
+                    return
+                heapq.heappush(ready, flow)
 
 
 def complete(dispatcher: Dispatcher, steps: Steps[T]) -> T:

@@ -44,13 +44,15 @@ HARD_MARGIN = 1e10  # What C=inf stands for.
 def row_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if sample_weight is None or isinstance(sample_weight, Real):
         sample_weight = np.full(rows, 1.0 if sample_weight is None else sample_weight)
-    checks = {"dtype": np.float64, "ensure_2d": False, "ensure_non_negative": True}
+    checks = {"dtype": np.float64, "ensure_2d": False}
     weights: np.ndarray = check_array(sample_weight, input_name="sample_weight", **checks)
     if weights.shape != (rows,):
         raise InputError(f"sample_weight has the shape {weights.shape}, for {rows} rows")
-    if not weights.any():
-        raise InputError("sample_weight must hold at least one non-zero weight")
-    return weights
+    if not (weights > 0).any():
+        raise InputError("sample_weight must hold at least one weight above zero")
+    if (weights < 0).any():
+        warnings.warn("Rows with a negative sample_weight are left out.", stacklevel=6)
+    return np.maximum(weights, 0)
 
 
 def finite(name: str, value: Any) -> Any:
@@ -286,8 +288,6 @@ class Machines(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Machines):
-    _weights_classes: ClassVar[bool] = True
-
     def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         check_classification_targets(y)
         self.classes_, y = np.unique(y, return_inverse=True)
@@ -295,13 +295,13 @@ class Classifier(ClassifierMixin, Machines):
         totals = np.bincount(y, weights)
         given = getattr(self, "class_weight", None)
         self.class_weight_ = class_weights(given, self.classes_.tolist(), totals)
-        return y, weights * self.class_weight_[y] if self._weights_classes else weights
+        return y, weights * self.class_weight_[y]
 
     def predict(self, X: Any) -> np.ndarray:
         """The labels (rows,) for X (rows, features)."""
-        X, ties = self._inputs(X), getattr(self, "break_ties", False)
-        if ties and self.decision_function_shape == "ovo":
+        if (ties := getattr(self, "break_ties", False)) and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        X = self._inputs(X)
         if ties and len(self.classes_) > 2 and self._fitted.sigmoids is None:
             return np.asarray(self.classes_[prediction.decision_values(self._fitted, X).argmax(1)])
         return np.asarray(self.classes_[prediction.predict(self._fitted, X)])

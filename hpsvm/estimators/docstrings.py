@@ -45,8 +45,10 @@ max_iter : int, default -1
     The most solver steps for one binary machine; -1 means ten million.
 cache_size : float, default 1000
     Megabytes for kernel values, used beyond 10,000 rows. It changes only the speed.
-shrinking, verbose
-    Accepted, and ignored: the solver decides when to shrink, and is silent.""",
+shrinking : bool, default True
+    Ignored: the solver decides when to shrink.
+verbose : bool or int, default False
+    Ignored too.""",
     "break_ties": """
 break_ties : bool, default False
     Give equal votes to the class with the highest `decision_function`, not to the first.""",

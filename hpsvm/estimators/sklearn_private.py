@@ -5,6 +5,7 @@ There is no public way to raise its error for a bad parameter, which its estimat
 
 from typing import Any
 
+from sklearn.utils import _safe_indexing as take  # Public, in spite of its name.
 from sklearn.utils._param_validation import (
     Interval,
     Options,
@@ -12,7 +13,7 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 
-__all__ = ["Constraints", "Interval", "Options", "StrOptions", "check_parameters"]
+__all__ = ["Constraints", "Interval", "Options", "StrOptions", "check_parameters", "take"]
 
 Constraints = dict[str, list[Any]]
 

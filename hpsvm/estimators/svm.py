@@ -1,5 +1,6 @@
 """The estimators that have LIBSVM's five forms."""
 
+import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -149,8 +150,8 @@ class NuSVC(_Libsvm, Classifier):
         most that they allow.
     $kernel $gamma $degree $coef0 $solver $multiclass $probability $random_state $break_ties
     class_weight : dict or "balanced", optional
-        As in scikit-learn it is checked, but has no effect, since there is no C to multiply.
-        `sample_weight` does weight the rows.
+        A weight for each label's rows, by which they count in the mean and in the shares.
+        scikit-learn's takes this and ignores it.
 
     Attributes
     ----------
@@ -165,7 +166,6 @@ class NuSVC(_Libsvm, Classifier):
     """
 
     _family = FAMILIES["nusvc"]
-    _weights_classes = False
     _constraints: ClassVar[Constraints] = {
         **CONSTRAINTS,
         "nu": [*CONSTRAINTS["nu"], StrOptions({"auto"})],
@@ -204,8 +204,13 @@ class NuSVC(_Libsvm, Classifier):
         self, problem: Problem, X: Matrix, weights: np.ndarray
     ) -> dict[str, float]:
         values = super()._parameter_values(problem, X, weights)
+        limit = largest_nu(problem)
         if self.nu == "auto":
-            values["nu"] = 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
+            values["nu"] = 0.5 if limit > 0.5 else 0.9 * limit
+        elif self.class_weight and values["nu"] > limit:
+            values["nu"] = 0.9 * limit
+            message = f"With this class_weight, nu={self.nu:g} is infeasible"
+            warnings.warn(f"{message}, so {values['nu']:.3g} is used.", stacklevel=6)
         return values
 
 

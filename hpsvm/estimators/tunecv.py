@@ -123,11 +123,11 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         The seed of the search, and of the folds if `cv` is text.
     return_train_score : bool, default False
         Whether to score each fit on its training rows too.
-    error_score : "raise" or float, default NaN
+    error_score : "raise" or float, default nan
         The score of a fit or a scorer that fails.
     verbose : int, default 0
         1 prints the progress, and 2 each trial's score too.
-    pre_dispatch
+    pre_dispatch : int or str, default "2*n_jobs"
         Accepted as GridSearchCV's is, and ignored.
 
     Attributes

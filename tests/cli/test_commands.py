@@ -35,7 +35,7 @@ def test_help_imports_nothing_heavy():
 
 def test_every_job_key_is_an_option_and_is_documented():
     manual = (JOBS.parent / "docs/jobs.md").read_text()
-    assert set(Job.model_fields) - set(tune.__annotations__) == {"params", "slurm"}
+    assert set(Job.model_fields) - set(tune.__annotations__) == {"params", "slurm", "variants"}
     assert [key for key in Job.model_fields if f"`{key}`" not in manual] == []
 
 

@@ -205,7 +205,7 @@ def test_an_exported_model_predicts_the_same_in_libsvm(keys):
     dump("data", X * [1, 50, 0.1, 3][: X.shape[1]] + 5, y)
     run_in_process(train="data", budget=4, **keys)
     predict_in_process("r.h5", "data", "expected.txt")
-    assert len(list(export(Path("r.h5"), Path("r")))) == 3
+    assert len(list(export(Path("r.h5"), Path("r")))) == 4
     scaled = Path("r.range").exists()
     assert scaled == (keys.get("scale") != "none")
     Path("scaled").write_text(

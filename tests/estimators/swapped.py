@@ -1,4 +1,10 @@
-"""A pytest plugin that puts our five estimators in the place of scikit-learn's, for its own tests."""
+"""A pytest plugin that swaps our five estimators into scikit-learn's own tests.
+
+It writes to outcomes.json which of the tests that fit one of them have passed.
+"""
+
+import json
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -6,12 +12,15 @@ from sklearn import svm
 
 import hpsvm
 
+FITS, OUTCOMES = [], {}
+
 
 def _like_input(kind):
     """After a sparse fit, with the attributes sparse that scikit-learn's tests expect so."""
 
     class Swapped(kind):
         def fit(self, X, y=None, sample_weight=None):
+            FITS.append(kind)
             super().fit(X, y, sample_weight)
             self._sparse = sparse.issparse(X) and not callable(self.kernel)
             if self._sparse:
@@ -31,3 +40,13 @@ def _like_input(kind):
 for name in ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"):
     globals()[name] = _like_input(getattr(hpsvm, name))
     setattr(svm, name, globals()[name])
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" and (FITS or report.failed):
+        OUTCOMES[report.nodeid.rpartition("::")[2] + f" {len(OUTCOMES)}"] = report.passed
+    FITS.clear()
+
+
+def pytest_sessionfinish():
+    Path("outcomes.json").write_text(json.dumps(OUTCOMES))

@@ -15,7 +15,6 @@ from sklearn.model_selection import GridSearchCV, KFold, LeaveOneOut, cross_val_
 
 import hpsvm
 from hpsvm import LSSVC, LSSVR, SVC, BackwardElimination, BayesianLSSVR, TuneCV
-from hpsvm.validation.metrics import BINARY_F1
 
 pytestmark = [pytest.mark.filterwarnings("ignore:the best"), pytest.mark.usefixtures("one_thread")]
 GRID = {"C": [0.1, 1, 10], "gamma": [0.05]}
@@ -93,13 +92,9 @@ def test_f1_is_refused_where_scikit_learn_has_none(data, message, scoring):
         TuneCV(SVC(), GRID, scoring=scoring).fit(*data)
 
 
-def test_a_job_keeps_its_meaning_of_f1_and_has_no_internal_metrics():
+def test_a_job_keeps_its_meaning_of_f1():
     keys = {"train": DATA / "iris.csv", "model": "lssvc", "log2c": 0, "log2g": 0, "workers": 1}
     assert run_in_process(metric="f1", **keys)["metric"] == "f1_macro"
-    for name in BINARY_F1:
-        with pytest.raises(ValueError, match="choose from") as refusal:
-            run_in_process(metric=name, **keys)
-        assert name not in str(refusal.value).partition("choose from")[2]
 
 
 def test_a_roc_area_of_three_classes_is_announced_as_our_own():

@@ -53,9 +53,8 @@ def assert_same(estimator, grid, X, y, params=None, atol=1e-4, **options):
     for name, column in theirs.cv_results_.items():
         if name.startswith("param_"):
             assert ours.cv_results_[name].tolist() == column.tolist()
-        elif "_test_" in name or "_train_" in name:
-            if not name.startswith("rank"):
-                np.testing.assert_allclose(ours.cv_results_[name], column, atol=atol, err_msg=name)
+        elif ("_test_" in name or "_train_" in name) and not name.startswith("rank"):
+            np.testing.assert_allclose(ours.cv_results_[name], column, atol=atol, err_msg=name)
     for name in ("best_score_", "best_index_", "best_estimator_", "refit_time_"):
         assert hasattr(ours, name) == hasattr(theirs, name)
     assert ours.multimetric_ == theirs.multimetric_

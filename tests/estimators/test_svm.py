@@ -7,6 +7,7 @@ from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.multiclass import OneVsRestClassifier
 
+import hpsvm
 from hpsvm import LSSVC, LSSVR, SVC, TuneCV
 from hpsvm.validation.metrics import roc_area
 
@@ -93,3 +94,22 @@ def test_lssvm_equals_lssvmlab(extra_data, name, case):
         area, error = roc_area(latent[truth > 0], latent[truth < 0])
         assert_equal(area, "roc_area")
         assert_equal(error, "roc_se")
+
+
+def test_a_hard_margin_and_other_arguments_of_scikit_learn():
+    X, y = blobs(classes=2)
+    with pytest.warns(ConvergenceWarning):
+        hpsvm.SVC(C=np.inf, kernel="linear").fit(np.r_[X, X[:1]], np.r_[y, 1 - y[0]])
+    X[y == 1] += 9
+    options = {"kernel": "linear", "tol": 1e-7, "shrinking": False, "verbose": 0}
+    ours = hpsvm.SVC(C=np.inf, random_state=np.random.RandomState(0), **options).fit(X, y)
+    np.testing.assert_allclose(ours.coef_, svm.SVC(C=1e9, **options).fit(X, y).coef_, atol=1e-5)
+
+
+def test_nu_class_weights_are_row_weights():
+    X, y = blobs(classes=2)
+    ours = hpsvm.NuSVC(nu=0.4, gamma=0.2, tol=1e-7, class_weight={1: 2}).fit(X, y)
+    theirs = svm.NuSVC(nu=0.4, gamma=0.2, tol=1e-7).fit(X, y, sample_weight=1 + y)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
+    with pytest.warns(UserWarning, match="infeasible"):
+        ours.set_params(class_weight={1: 20}).fit(X, y)

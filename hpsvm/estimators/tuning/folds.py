@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, get_tags  # Public, in spite of the name.
+from sklearn.utils import get_tags
 
+from hpsvm.estimators.sklearn_private import take
 from hpsvm.estimators.tuning.candidates import Candidate
 from hpsvm.recent import Recent
 
@@ -45,13 +46,13 @@ class Data:
         own = {k.removeprefix(prefix): v for k, v in self.params.items() if k.startswith(prefix)}
         for name, value in own.items():
             if not isinstance(value, str | dict) and np.shape(value)[:1] == self.y.shape:
-                own[name] = _safe_indexing(value, rows)
+                own[name] = take(value, rows)
         return own
 
     def raw(self, candidate: Candidate, fold: int) -> Fold:
-        rows = [_safe_indexing(self.X, part) for part in self.splits[fold]]
+        rows = [take(self.X, part) for part in self.splits[fold]]
         if get_tags(candidate.estimator).input_tags.pairwise:
-            rows = [_safe_indexing(part, self.splits[fold][0], axis=1) for part in rows]
+            rows = [take(part, self.splits[fold][0], axis=1) for part in rows]
         return Fold([], *rows)
 
     def fold(self, candidate: Candidate, fold: int, count: int | None = None) -> Fold:

@@ -6,6 +6,7 @@ same to the last bit in whatever order its tasks finish.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, Generic, TypedDict, TypeVar, cast
 
@@ -36,11 +37,18 @@ class Setting:
         return tuple(pair for pair in self.others if pair[0] in _VIEW_KEYS)
 
 
+@lru_cache(4096)
+def _setting(pairs: tuple[tuple[str, Any], ...]) -> Setting:
+    values = dict(pairs)
+    others = [(k, float(v)) for k, v in pairs if k not in _KERNEL_KEYS]
+    return Setting(kernel_of(values["kernel"], values), tuple(sorted(others)))
+
+
 def setting_of(point: Iterable[tuple[str, Any]], path: str) -> tuple[Setting, float]:
     """Named parameters as a setting, and the value of the parameter named `path`."""
     values = dict(point)
-    others = [(k, float(v)) for k, v in values.items() if k not in (*_KERNEL_KEYS, path)]
-    return Setting(kernel_of(values["kernel"], values), tuple(sorted(others))), float(values[path])
+    along = float(values.pop(path))
+    return _setting(tuple(values.items())), along
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,13 @@ def params_of(point: Point) -> dict[str, Value]:
     return {k: int(v) if k in PARAMETERS and PARAMETERS[k].whole else v for k, v in point}
 
 
+def _empty(count: int, columns: Any) -> np.ndarray:
+    rows = np.zeros(count, columns)
+    for name in (*PARAMETERS, "fold_scores", "fold_losses"):
+        rows[name] = np.nan
+    return rows
+
+
 class Trials:
     """One row per point, in the order the search asked. `sign` × score is a cost."""
 
@@ -48,7 +55,7 @@ class Trials:
             ("faults", "i1"),
         ]
         fields += [(name, "f8") for name in (*PARAMETERS, "finished")]
-        self._rows = np.zeros(64, [*fields, *((n, kind, (folds,)) for n, kind in PER_FOLD.items())])
+        self._rows = _empty(64, [*fields, *((n, kind, (folds,)) for n, kind in PER_FOLD.items())])
         self.points: list[Point] = []
         self.index: dict[Point, int] = {}
         self.causes: dict[int, str] = {}
@@ -63,13 +70,12 @@ class Trials:
     def add(self, point: Point) -> int:
         row = self.index[point] = len(self)
         if row == len(self._rows):
-            self._rows = np.concatenate([self._rows, np.zeros_like(self._rows)])
+            self._rows = np.concatenate([self._rows, _empty(len(self._rows), self._rows.dtype)])
         self.points.append(point)
-        values, entry = dict(point), self._rows[row]
-        entry["kernel"] = values["kernel"]
-        entry["fold_scores"] = entry["fold_losses"] = np.nan
-        for name in PARAMETERS:
-            entry[name] = values.get(name, np.nan)
+        entry = self._rows[row]
+        for name, value in point:
+            if name != "view":
+                entry[name] = value
         return row
 
     def inherit(self, row: int, earlier: "Trials") -> None:

@@ -150,8 +150,7 @@ class NuSVC(_Libsvm, Classifier):
         most that they allow.
     $kernel $gamma $degree $coef0 $solver $multiclass $probability $random_state $break_ties
     class_weight : dict or "balanced", optional
-        A weight for each label's rows, by which they count in the mean and in the shares.
-        scikit-learn's takes this and ignores it.
+        As in scikit-learn it has no effect, since there is no C to multiply; a warning says so.
 
     Attributes
     ----------
@@ -200,17 +199,17 @@ class NuSVC(_Libsvm, Classifier):
         self.decision_function_shape = decision_function_shape
         self.probability, self.random_state = probability, random_state
 
+    def _encode(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.class_weight:
+            warnings.warn("class_weight has no effect on NuSVC; it has on SVC.", stacklevel=6)
+        return super()._encode(y, weights)[0], weights
+
     def _parameter_values(
         self, problem: Problem, X: Matrix, weights: np.ndarray
     ) -> dict[str, float]:
         values = super()._parameter_values(problem, X, weights)
-        limit = largest_nu(problem)
         if self.nu == "auto":
-            values["nu"] = 0.5 if limit > 0.5 else 0.9 * limit
-        elif self.class_weight and values["nu"] > limit:
-            values["nu"] = 0.9 * limit
-            message = f"With this class_weight, nu={self.nu:g} is infeasible"
-            warnings.warn(f"{message}, so {values['nu']:.3g} is used.", stacklevel=6)
+            values["nu"] = 0.5 if (limit := largest_nu(problem)) > 0.5 else 0.9 * limit
         return values
 
 

@@ -10,7 +10,7 @@ from hpsvm.solvers.compiling import compiled, inlined
 from hpsvm.solvers.expansion import expand, new_sums
 from hpsvm.solvers.forms import doubt_limits, exact_value
 from hpsvm.solvers.lanes import WIDTH, aligned_matrix, padded
-from hpsvm.solvers.path import Path, in_doubt, solve_path
+from hpsvm.solvers.path import Path, Solutions, in_doubt, new_solutions, solve_path
 
 
 @compiled
@@ -61,15 +61,16 @@ def vote_pairs(
     pairs: np.ndarray,
     path: Path,
     ranked: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, Solutions]:
     """Train the machines for `pairs` (pairs, 2) and apply them to the held-out rows.
 
     `train` and `held` are sorted by class: class p is train[starts[p]:starts[p + 1]]. Returns
         votes (Cs, classes, held),
         margins (Cs, classes, held): each row's own class against every other,
         support (Cs, train): whether a row is a support vector,
-        unconverged (Cs,): whether some machine is, and
-        skipped (classes, classes): the pairs that need double precision, and count in none of that.
+        unconverged (Cs,): whether some machine is,
+        skipped (classes, classes): the pairs that need double precision, and count in none of that,
+        and the last pair's solutions, with its larger class's rows first.
     """
     n_C, classes = len(path.Cs), len(starts) - 1
     votes = np.zeros((n_C, classes, len(held)), np.uint16)
@@ -87,6 +88,7 @@ def vote_pairs(
     # A class comes first among the rows of its pairs with smaller classes, so that the largest
     # part of their kernel is formed only once.
     kept, K, zero = -1, aligned_matrix(buffer, widest, widest), np.int64(0)
+    solved = new_solutions(n_C, zero)
     for p, q, large, partner in _by_larger_class(pairs, sizes):
         small = p + q - large
         split, n = sizes[large], sizes[p] + sizes[q]
@@ -143,4 +145,4 @@ def vote_pairs(
                 margins[c, q, h] = outputs[h] + bias
             for h in range(np.uint64(held_starts[q]), np.uint64(held_starts[q + 1])):
                 margins[c, p, h] = -(outputs[h] + bias)
-    return votes, margins, support, unconverged, skipped
+    return votes, margins, support, unconverged, skipped, solved

@@ -34,7 +34,8 @@ def rounding_error(diagonal: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     This is the error that a tenth of the rows exceed, since so many can spoil a score.
     """
     sizes = abs(diagonal)
-    return np.asarray(2.0**-53 * np.sqrt(alpha**2 @ sizes * np.quantile(sizes, 0.9)))
+    usual = np.quantile(sizes, 0.9) if sizes.min() < sizes.max() else sizes[0]
+    return np.asarray(2.0**-53 * np.sqrt(alpha**2 @ sizes * usual))
 
 
 def _violations(state: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:

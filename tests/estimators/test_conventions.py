@@ -8,7 +8,8 @@ from hpsvm import LSSVC, LSSVR, SVC, SVR, BackwardElimination, TuneCV
 OTHERS = ("TuneCV", "BackwardElimination", "run", "load", "Result")
 SLOW = ("BayesianLSSVC", "BayesianLSSVR")
 # A forecaster takes one series as a flat array, which other estimators must refuse.
-EXPECTED = {"Forecaster": ["check_fit1d"]}
+# NuSVC ignores class weights, as scikit-learn's does.
+EXPECTED = {"Forecaster": ["check_fit1d"], "NuSVC": ["check_class_weight_classifiers"]}
 
 
 @pytest.mark.usefixtures("one_thread")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import blobs, pines, wave
 from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -106,10 +107,9 @@ def test_a_hard_margin_and_other_arguments_of_scikit_learn():
     np.testing.assert_allclose(ours.coef_, svm.SVC(C=1e9, **options).fit(X, y).coef_, atol=1e-5)
 
 
-def test_nu_class_weights_are_row_weights():
-    X, y = blobs(classes=2)
-    ours = hpsvm.NuSVC(nu=0.4, gamma=0.2, tol=1e-7, class_weight={1: 2}).fit(X, y)
-    theirs = svm.NuSVC(nu=0.4, gamma=0.2, tol=1e-7).fit(X, y, sample_weight=1 + y)
+def test_nu_class_weights_change_nothing_as_in_scikit_learn():
+    (X, y), options = blobs(classes=2), {"nu": 0.4, "tol": 1e-7, "class_weight": {1: 20}}
+    with pytest.warns(UserWarning, match="no effect"):
+        ours = hpsvm.NuSVC(**options).fit(X, y)
+    theirs = svm.NuSVC(**options).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
-    with pytest.warns(UserWarning, match="infeasible"):
-        ours.set_params(class_weight={1: 20}).fit(X, y)

@@ -11,7 +11,7 @@ from sklearn.utils import check_array, check_consistent_length, indexable
 from sklearn.utils.validation import column_or_1d, has_fit_parameter
 
 from hpsvm.cluster.resources import memory_limit
-from hpsvm.data.checks import check_classes, check_folds, check_magnitude
+from hpsvm.data.checks import check_folds, check_magnitude
 from hpsvm.engine.spaces import spaces_of, strategy_over
 from hpsvm.engine.trials import params_of
 from hpsvm.errors import InputError
@@ -94,8 +94,8 @@ class Plan:
         if params:
             unused = training_weights(data, first, np.arange(len(y))) == 0
             roles[:, unused] &= ~np.int8(TRAIN)
-            if family.classifies:
-                check_classes(len(np.unique(targets[~unused])))
+            if family.classifies and not np.ptp(targets[~unused]):
+                raise InputError("sample_weight leaves only one class")
         if not bare:
             vars(model).update(kernel="rbf", tol=1e-3, max_iter=-1)
         self.rows, self.problem = rows, model._problem(rows, targets, weights, roles, metric=metric)

@@ -107,13 +107,17 @@ class SmoFamily(Family):
         source: KernelSource,
         fold: int | None,
         machines: np.ndarray,
+        rough: Solutions | None = None,
     ) -> Iterator[tuple[MachineProblem, Solutions]]:
-        """Each machine comes with the solver that had the last word."""
+        """Each machine comes with the solver that had the last word.
+
+        A lone machine's solutions in single precision may be known already, as `rough`.
+        """
         kernel, path = task.setting.kernel, self._path(problem, task, source.form)
         for machine in source.problems(machines, fold, path):
             own = problem.targets(machine.number, machine.rows), machine.weights, path, task
-            found = new_solutions(len(task.Cs), len(machine.rows))
-            if source.form.usable:
+            found = rough or new_solutions(len(task.Cs), len(machine.rows))
+            if source.form.usable and not rough:
                 found = self.solve(machine.solver, *own)
             # A fold may lack both classes of a pair, which then has nothing to refine.
             if len(machine.rows) and any(in_doubt(path, found, c) for c in range(len(task.Cs))):

@@ -7,7 +7,7 @@ import numpy as np
 from hpsvm.families.family import CLASS_METRICS
 from hpsvm.families.smo.base import SmoFamily
 from hpsvm.families.smo.dense import DenseSource
-from hpsvm.families.smo.folds import score_pairs
+from hpsvm.families.smo.folds import score_fold, score_pairs
 from hpsvm.families.smo.source import KernelSource
 from hpsvm.kernels import Kernel
 from hpsvm.parameters import Default, Scales, Span, odd
@@ -51,9 +51,11 @@ class Classifier(_CForm):
             return super()._validate(tally, position, source, machines)
         assert isinstance(source, DenseSource)
         path = self._path(problem, tally.task, source.form)
-        support, skipped = score_pairs(tally, position, source, path)
+        support, skipped, rough = score_pairs(tally, position, source, path)
         if skipped.any():
-            support |= super()._validate(tally, position, source, machines[skipped])
+            fold = tally.task.folds[position]
+            solved = self._solved(problem, tally.task, source, fold, machines[skipped], rough)
+            support |= score_fold(tally, position, source, solved)
         return support
 
 

@@ -156,17 +156,18 @@ def score_fold(
 
 def score_pairs(
     tally: Tally, position: int, source: DenseSource, path: Path
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, Solutions | None]:
     """The same for a C-SVM's class pairs, in one compiled call: they are too small for Python.
 
-    Also returns which of the task's machines it has skipped, because they need double precision.
+    Also returns which of the task's machines it has skipped, because they need double precision;
+    and if that is the only pair of two classes, its rough solutions.
     """
     problem, fold = tally.problem, tally.task.folds[position]
     train, held = problem.train(fold), problem.held(fold)
     if len(tally.classes) < problem.classes:
         train = train[np.isin(problem.y[train], tally.classes)]
     support = np.zeros((len(path.Cs), len(problem.y)), bool)
-    votes, margins, support[:, train], unconverged, skipped = vote_pairs(
+    votes, margins, support[:, train], unconverged, skipped, last = vote_pairs(
         source.provider,
         train,
         problem.class_starts(train),
@@ -179,4 +180,10 @@ def score_pairs(
     )
     tally.faults[:, position] |= unconverged * Fault.STEPS
     tally.add_votes(position, votes, margins)
-    return support, skipped[tuple(tally.pairs.T)]
+    rough = None
+    if problem.classes == 2 and skipped[0, 1]:
+        first, second = np.diff(problem.class_starts(train))
+        places = np.roll(np.arange(len(train)), first * (second > first))
+        alpha, residual = last.alpha.take(places, axis=1), last.residual.take(places, axis=1)
+        rough = last._replace(alpha=alpha, residual=residual)
+    return support, skipped[tuple(tally.pairs.T)], rough

@@ -6,6 +6,7 @@ from hpsvm.families.smo.dense import direct_limit, precise_capacity
 from hpsvm.families.smo.source import MachineProblem
 from hpsvm.faults import Fault
 from hpsvm.kernels import Kernel
+from hpsvm.kernels.distances import squared_distances_between
 from hpsvm.problem import Problem
 from hpsvm.solvers.forms import Form
 from hpsvm.solvers.path import Path, Solutions
@@ -14,6 +15,7 @@ from hpsvm.tasks import Task
 
 NOTICEABLE = 0.01  # An error in the outputs, as a share of their spread.
 _EXTREME = 1e16  # A ratio of k(x, x) between rows.
+_FEW_ROWS = 500  # Up to here, all distances are kept in double precision once some are needed.
 
 
 def path_of(problem: Problem, task: Task, form: Form, regression: bool) -> Path:
@@ -45,6 +47,10 @@ def exact_values(
 ) -> np.ndarray:
     """The kernel between two sets of the problem's rows, in double precision."""
     X = problem.inputs(kernel)
+    if kernel.radial and len(problem.y) <= _FEW_ROWS:
+        whole = problem.derived("exact distances", lambda: squared_distances_between(X, X))
+        distances = whole.take(rows, axis=0).take(others, axis=1)
+        return np.asarray(kernel.formula(distances, kernel.gamma, kernel.degree, kernel.coef0))
     return np.asarray(
         X[np.ix_(rows, others)] if kernel.precomputed else kernel.exact_gram(X[rows], X[others])
     )
@@ -55,7 +61,8 @@ def _scales(diagonal: np.ndarray) -> np.ndarray:
 
     Such a row only asks for a w at right angles to it, and its length does not change that.
     """
-    sizes = abs(diagonal)
+    if (sizes := abs(diagonal)).max() <= _EXTREME:
+        return np.ones(len(sizes))
     limit = max(_EXTREME * np.quantile(sizes, 0.9), 1.0)
     extreme = sizes > limit * _EXTREME
     return np.where(extreme, np.sqrt(limit / np.where(extreme, sizes, 1)), 1.0)

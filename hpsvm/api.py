@@ -20,6 +20,7 @@ from hpsvm.job.keys import PATH_KEYS
 from hpsvm.matrix import Matrix
 from hpsvm.models import prediction
 from hpsvm.models.forecasts import forecast
+from hpsvm.models.likeness import unlikeness
 from hpsvm.store.results import current_summary, read_model, read_snapshot
 from hpsvm.store.trials import flat_columns
 from hpsvm.summary import Summary
@@ -86,6 +87,8 @@ class Result:
             )
         notices: list[str] = []
         X = rows_like(rows, predictor.schema, notices.append)
+        if unlike := unlikeness(predictor, X):
+            notices.append(f"the input is {unlike}")
         for message in notices:
             warnings.warn(message, stacklevel=3)
         return prediction.ready(predictor.model, predictor.scaling, X)
@@ -123,7 +126,9 @@ class Result:
         return values[:, 0] if values.shape[1] == 1 else values
 
 
-def _path(key: str, value: Any) -> Path:
+def _path(key: str, value: Any) -> Any:
+    if isinstance(value, list | tuple) and all(isinstance(each, str | PathLike) for each in value):
+        return [_path(key, each) for each in value]
     if not isinstance(value, str | PathLike):
         cure = "; TuneCV tunes on data in memory" if hasattr(value, "shape") else ""
         raise InputError(f"{key} must name a file, but is of the type {type(value).__name__}{cure}")
@@ -141,7 +146,9 @@ def _plain(value: Any) -> Any:
 
 def _job_keys(keys: dict[str, Any]) -> dict[str, Any]:
     given = {
-        name: _path(name, value) if name in PATH_KEYS else _plain(value)
+        name: _path(name, value)
+        if name in PATH_KEYS and not (name == "classes" and isinstance(value, Mapping))
+        else _plain(value)
         for name, value in keys.items()
         if value is not None
     }

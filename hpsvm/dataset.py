@@ -8,6 +8,7 @@ from hpsvm.fitted import Schema
 from hpsvm.matrix import Matrix
 
 MAX_CELLS = 2_000_000_000  # As doubles, 16 GB.
+LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,18 @@ class Dataset:
     @property
     def row_numbers(self) -> np.ndarray:
         return np.arange(self.X.shape[0]) if self.numbers is None else self.numbers
+
+    @property
+    def label_title(self) -> str:
+        """For a message about a label that may be the wrong column."""
+        if self.schema.label_column < 0:
+            return "the label"
+        name = repr(self.schema.label) if self.schema.label else self.schema.label_column + 1
+        return f"the label (column {name})"
+
+    @property
+    def label_cure(self) -> str:
+        return "; --label names another column" * (self.schema.label_column >= 0)
 
     def part(self, rows: np.ndarray) -> "Dataset":
         return replace(

@@ -121,6 +121,10 @@ class Schema:
     categories: tuple[tuple[str, ...], ...] = ()
     fills: tuple[float, ...] = ()
     decimal_commas: bool = False
+    class_codes: tuple[int, ...] = ()  # Each class's value in a map.
+    # The least and the greatest training value of each encoded feature, unless they are sparse.
+    lows: tuple[float, ...] = ()
+    highs: tuple[float, ...] = ()
 
     @property
     def count(self) -> int:
@@ -130,7 +134,7 @@ class Schema:
 
 @dataclass(frozen=True)
 class Recipe:
-    """From a scene's bands to features: choose bands, project them, add area filters of each."""
+    """From a scene's bands to features: choose bands, project them, add filters of each."""
 
     bands: tuple[str, ...]  # The names of all the training scene's bands, or empty texts.
     used: tuple[int, ...]
@@ -139,9 +143,27 @@ class Recipe:
     centre: np.ndarray = field(default_factory=lambda: np.empty(0))
     axes: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # (used, components)
 
+    windows: tuple[int, ...] = ()  # The sizes of local means.
+    smooth: int = 1  # The size of the map's majority filter.
+    scaled: bool = False  # Whether declared scales and offsets apply. Version 0.1 ignored them.
+    units_declared: bool = False  # Whether the training scene declared any.
+    mask_values: tuple[float, ...] = ()
+    mask_bits: tuple[int, ...] = ()
+    mask_bands: tuple[int, ...] = ()  # Those of the scene itself that were its masks.
+
+    @property
+    def layers(self) -> int:
+        """The bands in use, or their components."""
+        return int(self.axes.shape[1] or len(self.used))
+
     @property
     def features(self) -> int:
-        return int(self.axes.shape[1] or len(self.used)) * (1 + len(self.areas))
+        return self.layers * (1 + len(self.areas) + len(self.windows))
+
+    @property
+    def plain(self) -> bool:
+        """Whether the features are the bands themselves."""
+        return not (self.areas or self.windows or self.axes.size)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def fields(labels=(1, 2, 3), seed=0):
     return cube.astype(np.int16), np.array(labels)[kinds]
 
 
-def write_raster(path, image, names=None, **options):
+def write_raster(path, image, names=None, declared=None, **options):
     bands = np.atleast_3d(image).transpose(2, 0, 1)
     options = {"driver": "GTiff", "crs": CRS, "transform": TRANSFORM, **options}
     shape = dict(zip(("count", "height", "width"), bands.shape, strict=True))
@@ -26,6 +26,8 @@ def write_raster(path, image, names=None, **options):
         file.write(bands)
         if names:
             file.descriptions = names
+        for name, value in (declared or {}).items():
+            setattr(file, name, value)
     return path
 
 
@@ -45,6 +47,11 @@ def write_polygons(path, shapes, crs=CRS, **columns):
         np.array(each, object if isinstance(each[0], str) else None) for each in columns.values()
     ]
     pyogrio.raw.write(
-        path, shapely.to_wkb(shapes), values, list(columns), geometry_type="Polygon", crs=crs
+        path,
+        shapely.to_wkb(shapes),
+        values,
+        list(columns),
+        geometry_type=shapes[0].geom_type,
+        crs=crs,
     )
     return path

@@ -109,10 +109,13 @@ def run_in_process(job=None, listener=None, overwrite=False, **keys):
 def predict_in_process(results, source, out, listener=None, **options):
     from hpsvm.job.job import WorkerKeys
     from hpsvm.workflows.backends import Host
+    from hpsvm.workflows.mapping import MapOptions
     from hpsvm.workflows.predict import Request, predict_file
 
-    request, keys = Request(Path(results), Path(source), **options), WorkerKeys(out=out)
-    return predict_file(request, keys, Host(), listener or Listener())
+    drawing = {name: options.pop(name) for name in vars(MapOptions()) if name in options}
+    sources = [Path(each) for each in (source if isinstance(source, list) else [source]) if each]
+    request = Request(Path(results), sources, map=MapOptions(**drawing), **options)
+    return predict_file(request, WorkerKeys(out=out), Host(), listener or Listener())
 
 
 def command(*words):

@@ -11,24 +11,32 @@ from hpsvm.cli.output import plain, print_json, report
 from hpsvm.cli.summary import counted, print_table
 
 _MOST_LINES, _WIDEST = 60, 70
+_DIALECT = ("encoding", "separator", "header")
 
 
-@options.with_keys("label", "drop", "categorical")
+@options.with_keys("label", "drop", "categorical", *_DIALECT)
 def inspect(
-    file: Annotated[Path, typer.Argument(help="Rows, a scene, its labels or polygons.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Rows, a scene or its bands, labels or polygons.")
+    ],
     *,
     as_json: options.Json = False,
     **keys: Any,
 ) -> None:
     """Show how a file is understood: its shape, columns or bands, missing values and classes."""
     from hpsvm.formats.selection import ColumnChoice
+    from hpsvm.job.job import ReadingKeys, given_keys
     from hpsvm.workflows import inspection
 
     notes: list[str] = []
     choice = ColumnChoice(
         keys["label"], keys["drop"] or (), keys["categorical"] or (), lenient=True
     )
-    facts = inspection.inspect(file, choice, notes.append)
+    dialect = given_keys(ReadingKeys, {name: keys[name] for name in _DIALECT}).dialect
+    facts, file = (
+        inspection.inspect(files, choice, dialect, notes.append),
+        " ".join(map(str, files)),
+    )
     if as_json:
         print_json({"file": str(file), **facts, "notes": notes})
         return
@@ -85,7 +93,8 @@ def _cut(text: str) -> str:
 def _range(facts: dict[str, Any]) -> str:
     if "categories" in facts:
         return _cut(f"{len(facts['categories'])} categories: {', '.join(facts['categories'])}")
-    return f"from {facts['min']:.7g} to {facts['max']:.7g}" if "min" in facts else "no data"
+    unit = f" (stored × {facts['scale']:g} {facts['offset']:+g})" if "scale" in facts else ""
+    return f"from {facts['min']:.7g} to {facts['max']:.7g}{unit}" if "min" in facts else "no data"
 
 
 def _tables(facts: dict[str, Any]) -> Iterator[tuple[list[list[str]], int]]:

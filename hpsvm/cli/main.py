@@ -9,6 +9,7 @@ import typer
 
 from hpsvm import __version__
 from hpsvm.cli import svm
+from hpsvm.cli.assess import assess
 from hpsvm.cli.check import check
 from hpsvm.cli.export import export
 from hpsvm.cli.inspect import inspect
@@ -28,6 +29,7 @@ app.command()(tune)
 app.command()(show)
 app.command()(report)
 app.command()(predict)
+app.command()(assess)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(submit)
 app.command()(check)
 app.command()(inspect)

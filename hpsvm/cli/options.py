@@ -26,7 +26,7 @@ _THREAD_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
 )
 
-_REPEATABLE = ("drop", "categorical", "exclude_bands")
+_REPEATABLE = ("drop", "categorical", "exclude_bands", "train", "labels", "mask")
 
 Text = str | None
 
@@ -47,7 +47,7 @@ def _key_parameter(name: str) -> inspect.Parameter:
     field, flag = FIELDS[name], name.replace("_", "-")
     text = str(field.description)
     kind: Any = Annotated[Text, option(str(field.title), text)]
-    if field.annotation in (bool, bool | None):
+    if not field.title:
         kind = Annotated[bool | None, option("", text, f"--{flag}/--no-{flag}")]
     elif name in _REPEATABLE:
         kind = Annotated[list[str] | None, option(str(field.title), text)]

@@ -9,12 +9,23 @@ from hpsvm.cli import options
 from hpsvm.cli.options import option
 from hpsvm.cli.output import report
 from hpsvm.cli.terminal import Terminal
-from hpsvm.job.keys import FIELDS
+
+_READING = (
+    "mask",
+    "mask_values",
+    "mask_bits",
+    "smooth",
+    "nodata",
+    "encoding",
+    "separator",
+    "header",
+)
 
 
 @options.with_keys(
     *("backend", "workers", "memory", "scheduler", "tls_ca", "tls_cert", "tls_key"),
     *("interface", "ports"),
+    *_READING,
 )
 def predict(
     results: Annotated[Path, typer.Argument(help="The results file of a complete job.")],
@@ -23,9 +34,10 @@ def predict(
         option("FILE", "The file to write: .txt, .csv or .npy; for a scene also .tif or .png."),
     ],
     data: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Argument(
-            metavar="[INPUT]", help="Rows to label, a scene to map, or series to continue."
+            metavar="[INPUT]...",
+            help="Rows to label, a scene or its bands to map, or series to continue.",
         ),
     ] = None,
     steps: Annotated[
@@ -59,7 +71,6 @@ def predict(
         str | None,
         option("COLUMN", "Copy this column of INPUT in front of each prediction.", "--id"),
     ] = None,
-    nodata: Annotated[float | None, option("X", str(FIELDS["nodata"].description))] = None,
     tile: Annotated[int | None, option("N", "Read a scene N × N pixels at a time.", min=1)] = None,
     job: options.WorkerJob = None,
     **keys: Any,
@@ -69,13 +80,22 @@ def predict(
 
     def command() -> None:
         from hpsvm.job.file import load_worker_keys
+        from hpsvm.job.job import ReadingKeys, given_keys
+        from hpsvm.scenes.masks import Masks
+        from hpsvm.workflows.mapping import MapOptions
         from hpsvm.workflows.predict import Request, predict_file
 
-        extras = probabilities, error_bars, steps, decision_values, identifier
-        request = Request(results, data, confidence, tile, nodata, *extras)
+        reading = {name: keys.pop(name) for name in _READING}
         with options.as_coordinator(
             terminal, lambda: load_worker_keys(job, keys | {"out": out}), keys["backend"]
         ) as (workers, host):
+            given = given_keys(ReadingKeys, reading)
+            masks = Masks(
+                tuple(given.files("mask")), tuple(given.mask_values), tuple(given.mask_bits)
+            )
+            drawing = MapOptions(confidence, tile, given.nodata, given.smooth, masks)
+            extras = probabilities, error_bars, steps, decision_values, identifier
+            request = Request(results, data or (), *extras, drawing, given.dialect)
             line = predict_file(request, workers, host, terminal)
         report(line)
 

@@ -8,11 +8,9 @@ import typer
 
 from hpsvm.cli.options import Json
 from hpsvm.cli.output import duration, plain, print_json
-from hpsvm.cli.summary import describe_job, print_summary, print_table
+from hpsvm.cli.summary import describe_job, print_confusion, print_summary, print_table
 from hpsvm.study_table import text_table
 from hpsvm.summary import Summary
-
-_WIDEST_CONFUSION = 24
 
 
 def show(
@@ -38,21 +36,17 @@ def show(
 
 
 def _print_classes(test: dict[str, Any]) -> None:
-    rows = [["Class", "", "Test rows", "Accuracy"]]
-    for each in test["classes"]:
+    rows = [["Class", "", "Test rows", "Accuracy (producer's)", "User's"]]
+    for k, (each, given) in enumerate(
+        zip(test["classes"], zip(*test["confusion"]["counts"], strict=True), strict=True)
+    ):
         accuracy = "-" if each["accuracy"] is None else f"{each['accuracy']:.4f}"
-        rows.append([each["label"], each["name"], f"{each['rows']:,}", accuracy])
+        users = f"{given[k] / sum(given):.4f}" if sum(given) else "-"
+        rows.append([each["label"], each["name"], f"{each['rows']:,}", accuracy, users])
     print()
     print_table(rows, left=2)
-    labels, counts = test["confusion"]["labels"], test["confusion"]["counts"]
     print()
-    if len(labels) > _WIDEST_CONFUSION:
-        print("The confusion matrix is too wide to print; it is in --json and in /test/confusion.")
-        return
-    body = [
-        [label, *(str(n or ".") for n in row)] for label, row in zip(labels, counts, strict=True)
-    ]
-    print_table([["true \\ predicted", *labels], *body])
+    print_confusion(test["confusion"])
 
 
 def _compare(summaries: list[Summary], paths: list[Path]) -> None:

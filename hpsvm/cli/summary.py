@@ -9,6 +9,8 @@ from hpsvm.parameters import PARAMETERS
 from hpsvm.study_table import Cell, assessments, comparisons, describe_study, figure_title
 from hpsvm.summary import Outline, Study, Summary
 
+_WIDEST_CONFUSION = 24
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -143,6 +145,17 @@ def facts_of(summary: Summary) -> Iterator[tuple[str, str]]:
 def print_summary(summary: Summary, file: str) -> None:
     for title, text in (*facts_of(summary), ("Results", file)):
         print(f"{title:<11} {plain(text)}")
+
+
+def print_confusion(confusion: dict[str, Any]) -> None:
+    labels, counts = confusion["labels"], confusion["counts"]
+    if len(labels) > _WIDEST_CONFUSION:
+        print("The confusion matrix is too wide to print; it is in --json.")
+        return
+    body = [
+        [label, *(str(n or ".") for n in row)] for label, row in zip(labels, counts, strict=True)
+    ]
+    print_table([["true \\ predicted", *labels], *body])
 
 
 def print_table(rows: list[list[str]], left: int = 1) -> None:

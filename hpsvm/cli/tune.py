@@ -19,8 +19,9 @@ from hpsvm.parameters import PARAMETERS
 
 @options.with_keys(*(name for name, field in FIELDS.items() if field.description))
 def tune(
-    job_file: Annotated[
-        Path | None, typer.Argument(metavar="[JOB.toml]", help="A job file. Options win over it.")
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[JOB.toml]", help="A job file. Options win over it."),
     ] = None,
     *,
     param: Annotated[
@@ -47,7 +48,15 @@ def tune(
 
     If the results file exists, the run carries on from it.
     """
-    terminal = Terminal(requeue)
+    terminal, job_file = Terminal(requeue), None
+    for file in files or ():
+        # The shell turns --train B*.tif into --train B1.tif B2.tif ...
+        if file.suffix and any(Path(each).suffix == file.suffix for each in keys["train"] or ()):
+            keys["train"] = [*keys["train"], str(file)]
+        elif job_file:
+            raise typer.BadParameter(f"there is one job file, but also {file}; quote a pattern")
+        else:
+            job_file = file
     # A requeued job repeats its command, and must not start afresh each time.
     overwrite = overwrite and not int(os.environ.get("SLURM_RESTART_COUNT", 0))
     given = terminal, job_file, keys | {"param": param}, as_json

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hpsvm.dataset import LARGEST_VALUE
 from hpsvm.errors import InputError
 from hpsvm.matrix import Matrix
 from hpsvm.validation.metrics import metric_of
 from hpsvm.validation.splits import HELD
 
 MAX_CLASSES = 500
-_LARGEST_VALUE = 1e15  # Squared distances are kept in single precision.
 
 
 def check_folds(name: str, y: np.ndarray, roles: np.ndarray) -> None:
@@ -27,9 +27,9 @@ def check_folds(name: str, y: np.ndarray, roles: np.ndarray) -> None:
 
 
 def check_magnitude(source: str, X: Matrix) -> None:
-    if not (largest := max(float(X.max()), -float(X.min()))) < _LARGEST_VALUE:
+    if not abs(largest := max(X.max(), X.min(), key=abs)) < LARGEST_VALUE:
         raise InputError(
-            f"{source} holds the value {largest:g}, and the limit is {_LARGEST_VALUE:g}; "
+            f"{source} holds the value {float(largest)}, and the limit is {LARGEST_VALUE:g}; "
             "is it a code for missing data?"
         )
 

@@ -113,10 +113,12 @@ def load_design(job: Job, notice: Notice) -> Design:
             notice(message)
 
     for name, own in variant_jobs(job).items():
-        with naming(f"variant {name}" * bool(name)), loading(own.train):
+        with naming(f"variant {name}" * bool(name)), loading(own.files("train")[0]):
             pool = read_pool(own, once)
             if own.groups:
-                pool = replace(pool, data=with_groups(pool.data, own.groups, pool.labelled))
+                pool = replace(
+                    pool, data=with_groups(pool.data, own.groups, pool.labelled, own.encoding)
+                )
             samples = pool.draw(own, once)
             model = model or samples
             if not (

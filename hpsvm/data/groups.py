@@ -15,20 +15,24 @@ from hpsvm.formats.selection import listed
 from hpsvm.formats.text import read_words
 
 
-def words_per_row(path: Path, rows: int, labelled: np.ndarray | None) -> list[str]:
+def words_per_row(
+    path: Path, rows: int, labelled: np.ndarray | None, encoding: str | None
+) -> list[str]:
     """One word for each of `rows`. The file may also count the rows that `labelled` leaves out."""
     if labelled is not None:
         with suppress(InputError):
-            return list(compress(read_words(path, len(labelled)), labelled))
-    return read_words(path, rows)
+            return list(compress(read_words(path, len(labelled), encoding), labelled))
+    return read_words(path, rows, encoding)
 
 
-def with_groups(data: Dataset, groups: str, labelled: np.ndarray | None) -> Dataset:
+def with_groups(
+    data: Dataset, groups: str, labelled: np.ndarray | None, encoding: str | None
+) -> Dataset:
     """Rows that are yet to be split, with the column `groups`, which may be read from a file."""
     if groups in data.columns:
         return data
     try:
-        words = words_per_row(Path(groups), data.X.shape[0], labelled)
+        words = words_per_row(Path(groups), data.X.shape[0], labelled, encoding)
     except InputError as error:
         raise InputError(
             f"{error}; the test split keeps groups whole, so the file must give a group for "

@@ -12,6 +12,8 @@ from scipy.sparse import issparse
 from hpsvm.data import labelling
 from hpsvm.data.checks import check_folds, check_magnitude
 from hpsvm.data.groups import shared_groups, words_per_row
+from hpsvm.data.legend import read_entries, with_legend
+from hpsvm.data.overview import Overview, overview_of
 from hpsvm.data.preprocessing import fit_scaling
 from hpsvm.data.samples import RANDOM_ROWS, Pool, Samples, from_rows
 from hpsvm.data.scene_samples import from_scene
@@ -23,14 +25,14 @@ from hpsvm.fitted import Recipe, Scaling, Schema
 from hpsvm.formats.arrays import holds_arrays
 from hpsvm.formats.encoding import encoded, indicators, learn_encoding
 from hpsvm.formats.labels import meaning, target_values
-from hpsvm.formats.maps import NO_CLASS
-from hpsvm.formats.paths import locate
+from hpsvm.formats.paths import is_pattern, locate
 from hpsvm.formats.polygons import holds_polygons
 from hpsvm.formats.rasters import is_scene
 from hpsvm.formats.sizes import check_memory, loading
 from hpsvm.job.job import Job
 from hpsvm.matrix import Matrix, as_dense, bytes_of, packed, spread_of
 from hpsvm.problem import Problem
+from hpsvm.scenes.smoothing import keys_of
 from hpsvm.search import Strategy
 from hpsvm.validation.metrics import ROW_MEANS
 from hpsvm.validation.splits import (
@@ -61,16 +63,8 @@ class TestSet:
     classes: tuple[str, ...]  # The training classes, then any others.
     origin: str
     places: np.ndarray  # See `places_of`.
-
-
-@dataclass(frozen=True)
-class Overview:
-    """A scene at every `step`-th pixel, for the report."""
-
-    X: np.ndarray
-    cells: np.ndarray  # (rows of X, 2)
-    truth: np.ndarray  # Each cell has the label of some training or test pixel within it.
-    step: int
+    # For a majority filter: where the test pixels lie, and the other pixels around them.
+    smoothing: tuple[np.ndarray, Dataset] | None = None
 
 
 @dataclass(frozen=True)
@@ -94,8 +88,8 @@ class Inputs:
 
 
 def places_of(data: Dataset) -> np.ndarray:
-    """(rows, 1): each row's number in its file; or (rows, 2): each pixel's row and column."""
-    place = data.columns.get("place", np.empty(0))
+    """Each row's number in its file; or each pixel's scene (if several), row and column."""
+    place = data.columns.get("pixel", data.columns.get("place", np.empty(0)))
     return np.asarray(place if place.ndim == 2 else data.row_numbers[:, None], np.int32)
 
 
@@ -113,7 +107,13 @@ def _fingerprint(*parts: object) -> str:
 
 
 def _check_present(job: Job) -> None:
-    for path in (job.train, job.test, job.labels, job.test_labels, job.train_mask):
+    for path in (
+        *job.files("train"),
+        job.test,
+        *job.files("labels"),
+        job.test_labels,
+        job.train_mask,
+    ):
         if job.source and path and not (file := locate(path)[0]).exists():
             raise InputError(
                 f"{file.name} is missing; get it from {job.source}, "
@@ -122,12 +122,20 @@ def _check_present(job: Job) -> None:
 
 
 def read_pool(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
+    entries = read_entries(job.classes, job.dialect)
+    return replace(_pool(job, notice, old_splits), entries=entries)
+
+
+def _pool(job: Job, notice: Notice, old_splits: bool) -> Pool:
     _check_present(job)
+    files, labels = job.files("train"), job.files("labels")
+    for file in filter(is_pattern, files):
+        raise InputError(f"no file matches {file}")
     # Some rasters are plain text, and only their labels show what they are.
-    mapped = job.labels and not holds_arrays(job.labels) and not holds_arrays(job.train)
-    mapped = mapped and job.labels and (holds_polygons(job.labels) or is_scene(job.labels))
-    if mapped or is_scene(job.train):
-        return from_scene(job, notice)
+    mapped = labels and not holds_arrays(labels[0]) and not holds_arrays(files[0])
+    mapped = mapped and (holds_polygons(labels[0]) or is_scene(labels[0]))
+    if mapped or is_scene(files[0]) or (files[1:] and labels and holds_arrays(files[0])):
+        return from_scene(job, notice, old_splits)
     return from_rows(job, notice, old_splits)
 
 
@@ -135,8 +143,8 @@ def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
     return read_pool(job, notice, old_splits).draw(job, notice)
 
 
-def _words(path: Path, samples: Samples) -> list[str]:
-    return words_per_row(path, samples.train.X.shape[0], samples.labelled)
+def _words(job: Job, path: Path, samples: Samples) -> list[str]:
+    return words_per_row(path, samples.train.X.shape[0], samples.labelled, job.encoding)
 
 
 def roles_in(
@@ -145,14 +153,14 @@ def roles_in(
     """The training rows' folds."""
     train = samples.train
     if job.folds:
-        words = _words(job.folds, samples)
+        words = _words(job, job.folds, samples)
         for word in words:
             if isinstance(number := meaning(word), str) or number % 1:
                 raise InputError(f"{job.folds}: {word!r} is not a fold number")
         return roles_from_numbers(np.array([meaning(word) for word in words]))
     groups = train.columns.get(job.groups or "")
     if job.groups and groups is None:
-        groups = np.array(_words(Path(job.groups), samples))
+        groups = np.array(_words(job, Path(job.groups), samples))
     if validation.kind == "spatial" and samples.recipe:
         groups = train.columns["group"]
     split = split_all_rows if old_splits else make_roles
@@ -220,17 +228,13 @@ def _test_set(test: Dataset, origin: str, classes: tuple[str, ...], notice: Noti
     return TestSet(test.X, *labelling.of_test_rows(test, classes, notice), origin, places_of(test))
 
 
-def _overview(samples: Samples, y: np.ndarray, test: TestSet | None) -> Overview | None:
-    if not (pixels := samples.overview):
-        return None
-    step = samples.step
-    truth = np.full(
-        [-(-side // step) for side in samples.shape], NO_CLASS if y.dtype.kind == "i" else np.nan
+def _around(test: Dataset, pixels: Dataset, size: int) -> tuple[np.ndarray, Dataset]:
+    from hpsvm.scenes.sampling import near
+
+    places, others = test.columns["place"], pixels.columns["place"]
+    return places, pixels.part(
+        near(others, places, size // 2) & ~np.isin(keys_of(others), keys_of(places))
     )
-    for part, values in ((samples.train, y), (samples.test, test.y if test else None)):
-        if part:
-            truth[tuple((part.columns["place"] // step).T)] = values
-    return Overview(pixels.X, pixels.columns["place"] // step, truth, step)
 
 
 def _caveats(job: Job, samples: Samples, y: np.ndarray, roles: np.ndarray) -> Iterator[str]:
@@ -244,7 +248,7 @@ def _caveats(job: Job, samples: Samples, y: np.ndarray, roles: np.ndarray) -> It
 
 def load_inputs(job: Job, notice: Notice, old_splits: bool = False) -> Inputs:
     """`old_splits` draws the test rows and the folds of a job begun before format version 3."""
-    with loading(job.train):
+    with loading(job.files("train")[0]):
         return inputs_of(job, read_samples(job, notice, old_splits), notice, old_splits)
 
 
@@ -261,6 +265,8 @@ def inputs_of(job: Job, samples: Samples, notice: Notice, old_splits: bool = Fal
         names = tuple(samples.legend.get(label, "") for label in classes)
         colours = tuple(samples.colours.get(label, "") for label in classes)
         schema = replace(schema, classes=classes, class_names=names, class_colours=colours)
+        every = () if samples.all_labels is None else samples.all_labels.tolist()
+        schema = with_legend(schema, every, samples.entries, notice)
         weights = labelling.weights(job.class_weight, y, classes)
     elif job.family.target == "series":
         y, weights = np.zeros(len(train.X)), np.ones(len(train.X))
@@ -284,12 +290,22 @@ def inputs_of(job: Job, samples: Samples, notice: Notice, old_splits: bool = Fal
     if samples.test:
         rows = encoded(samples.test, schema, notice, "" if job.test else "the test rows")
         test = _test_set(rows, samples.origin, schema.classes, notice)
+        if samples.surroundings and samples.recipe and samples.recipe.smooth > 1:
+            test = replace(
+                test, smoothing=_around(rows, samples.surroundings, samples.recipe.smooth)
+            )
     lost = _lost_classes(job, schema, y, roles, test) if samples.recipe and schema.classes else ()
 
     if schema.sparse and "scale" not in job.model_fields_set:
         job = job.model_copy(update={"scale": "minmax"})
         notice(
             "the data stay sparse, and are scaled by minmax: standard would magnify rare features"
+        )
+    if not issparse(train.X):
+        schema = replace(
+            schema,
+            lows=tuple(train.X.min(axis=0).tolist()),
+            highs=tuple(train.X.max(axis=0).tolist()),
         )
     scaling = fit_scaling(job.scale, train.X, indicators(schema))
     own = {key: value for key in job.family.keys if (value := getattr(job, key))}
@@ -313,8 +329,12 @@ def inputs_of(job: Job, samples: Samples, notice: Notice, old_splits: bool = Fal
         test,
         fingerprints,
         samples.recipe,
-        [*lost, *shared_groups(train, samples.test if job.test else None, job.groups)],
-        _overview(samples, y, test),
+        [
+            *samples.warnings,
+            *lost,
+            *shared_groups(train, samples.test if job.test else None, job.groups),
+        ],
+        overview_of(samples, y, test.y if test else None),
         list(_caveats(job, samples, y, roles)) if old_splits else [],
         places_of(train),
     )

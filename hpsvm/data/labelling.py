@@ -24,11 +24,16 @@ def of_training_rows(train: Dataset) -> tuple[np.ndarray, tuple[str, ...]]:
     fractions = any(each % 1 for each in meanings if not isinstance(each, str))
     scattered = len(y) > _MANY and (counts == 1).sum() > len(y) / 3
     if scattered or len(classes) > (_MANY if fractions else MAX_CLASSES):
-        cure = "if it is a quantity, use --model svr or lssvr"
-        cure = "name another column with --label" if words.mean() > 0.5 else cure
+        cure = "; if it is a quantity, use --model svr or lssvr" * bool(words.mean() <= 0.5)
         limit = f", and the limit is {MAX_CLASSES} classes" * (len(classes) > MAX_CLASSES)
         raise InputError(
-            f"the label has {len(classes):,} different values in {len(y):,} rows{limit}; {cure}"
+            f"{train.label_title} has {len(classes):,} different values in {len(y):,} rows"
+            f"{limit}{cure}{train.label_cure}"
+        )
+    if len(classes) == 1:
+        raise InputError(
+            f"the training data have only one class: {train.label_title} is always "
+            f"{classes[0]!r}{train.label_cure}"
         )
     if counts[words].sum() == 1 and len(classes) > 2:
         row = int(words[y].argmax())

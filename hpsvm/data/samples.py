@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from hpsvm.data.checks import check_classes
+from hpsvm.data.checks import MAX_CLASSES
 from hpsvm.data.groups import with_groups
+from hpsvm.data.labelling import of_training_rows
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe
@@ -21,7 +22,7 @@ from hpsvm.formats.labels import class_numbers
 from hpsvm.formats.selection import ColumnChoice, listed
 from hpsvm.formats.sizes import check_memory
 from hpsvm.job.job import Job
-from hpsvm.job.keys import SCENE_KEYS
+from hpsvm.job.keys import FIELDS, SCENE_KEYS
 from hpsvm.matrix import bytes_of
 from hpsvm.validation.splits import draw_quotas, draw_whole_groups
 
@@ -42,6 +43,10 @@ class Samples:
     overview: Dataset | None = None  # Every `step`-th pixel of a scene each way, without labels.
     step: int = 1
     shape: tuple[int, ...] = ()
+    surroundings: Dataset | None = None  # The pixels that a majority filter looks at.
+    all_labels: np.ndarray | None = None  # Of a scene's files, even if they have no pixel.
+    warnings: tuple[str, ...] = ()
+    entries: list[dict[str, str]] = field(default_factory=list)  # Of the key `classes`.
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,10 @@ class Pool:
     data: Dataset  # The labelled rows that are divided.
     divide: Callable[[Job, Dataset, Notice], Samples]
     labelled: np.ndarray | None = None  # As in `Samples`.
+    entries: list[dict[str, str]] = field(default_factory=list)
 
     def draw(self, job: Job, notice: Notice) -> Samples:
-        return self.divide(job, self.data, notice)
+        return replace(self.divide(job, self.data, notice), entries=self.entries)
 
 
 def class_quotas(
@@ -64,7 +70,8 @@ def class_quotas(
     classes: tuple[str, ...] = ("all",)
     if job.family.classifies:
         y, classes = class_numbers(data)
-        check_classes(len(classes))
+        if not 1 < len(classes) <= MAX_CLASSES:
+            of_training_rows(data)  # It says what is wrong.
     counts = np.bincount(y)
     if not job.train_per_class:
         return y, np.maximum(np.rint(fraction * counts), 1).astype(int)
@@ -89,8 +96,10 @@ def _has_label(data: Dataset, notice: Notice) -> np.ndarray | None:
 
 def _test_rows(job: Job, path: Path, train: Dataset, notice: Notice) -> Dataset | None:
     schema = train.schema
-    test = read_rows_like(path, schema, notice, not job.test_labels, list(train.columns))
-    test = with_labels(test, job.test_labels) if job.test_labels else test
+    test = read_rows_like(
+        path, schema, notice, not job.test_labels, list(train.columns), job.dialect
+    )
+    test = with_labels(test, job.test_labels, job.encoding) if job.test_labels else test
     if (kept := _has_label(test, notice)) is not None:
         test = test.part(kept)
     if test.labels is None or not len(test.labels):
@@ -111,12 +120,16 @@ def _given(
     return Samples(data, test, origin, labelled=labelled)
 
 
-def _from_series(job: Job, notice: Notice) -> Pool:
+def _from_series(job: Job, file: Path, notice: Notice) -> Pool:
     data = check_series(
-        read_training_rows(job.train, ColumnChoice(job.label, job.drop, labelled=False), notice)
+        read_training_rows(
+            file, ColumnChoice(job.label, job.drop, labelled=False), notice, job.dialect
+        )
     )
     if job.test:
-        test = check_series(read_rows_like(job.test, data.schema, notice, labelled=False))
+        test = check_series(
+            read_rows_like(job.test, data.schema, notice, labelled=False, dialect=job.dialect)
+        )
         return Pool(data, partial(_given, test, "steps ahead", None))
     past = np.arange(len(data.X)) < (job.train_fraction or 1) * len(data.X)
     future = None if past.all() else data.part(~past)
@@ -148,31 +161,34 @@ def _split(
 ) -> Samples:
     """Draw the training rows, and leave the others for the test."""
     if job.groups and not old_splits:
-        data = with_groups(data, job.groups, labelled)
+        data = with_groups(data, job.groups, labelled, job.encoding)
         if job.train_fraction != 1:
             return _split_groups(job, data, data.columns[job.groups], notice)
     elif job.groups:
         with suppress(InputError):  # The file of such a job lists only the training rows.
-            data = with_groups(data, job.groups, labelled)
+            data = with_groups(data, job.groups, labelled, job.encoding)
     chosen = draw_quotas(*class_quotas(job, data, job.train_fraction or 1, notice), job.seed)
     return Samples(data.part(chosen), None if chosen.all() else data.part(~chosen), RANDOM_ROWS)
 
 
 def from_rows(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
     """With `old_splits`, the test split ignores groups, as it did before format version 3."""
-    if given := [key for key in SCENE_KEYS if getattr(job, key) not in (None, [])]:
-        raise InputError(f"{given[0]} applies to a scene, but {job.train} holds rows")
+    (file, *others), labels = job.files("train"), job.files("labels")
+    if others or labels[1:]:
+        raise InputError(f"several files must be images, but {file} holds rows; join them first")
+    if given := [key for key in SCENE_KEYS if getattr(job, key) != FIELDS[key].default]:
+        raise InputError(f"{given[0]} applies to a scene, but {file} holds rows")
     if job.family.target == "series":
-        return _from_series(job, notice)
+        return _from_series(job, file, notice)
     if job.label and job.labels:
         raise InputError("label and labels both give the rows' labels; give one of them")
     aside = [job.groups] if job.groups and not Path(job.groups).is_file() else []
     choice = ColumnChoice(job.label, job.drop, job.categorical, aside, labelled=not job.labels)
-    data = read_training_rows(job.train, choice, notice)
-    data = with_labels(data, job.labels) if job.labels else data
+    data = read_training_rows(file, choice, notice, job.dialect)
+    data = with_labels(data, labels[0], job.encoding) if labels else data
     if (
         job.label is None
-        and (data.schema.label or holds_arrays(job.train))
+        and (data.schema.label or holds_arrays(file))
         and data.schema.label_column >= 0
     ):
         name = repr(data.schema.label) if data.schema.label else data.schema.label_column + 1
@@ -180,7 +196,10 @@ def from_rows(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
     if (kept := _has_label(data, notice)) is not None:
         data = data.part(kept)
     if data.labels is None or not len(data.labels):
-        raise InputError(f"no row of {data.source} has a label; --labels names a file of them")
+        raise InputError(
+            f"{data.label_title} is missing in every row of {data.source}; "
+            f"--labels names a file of them{data.label_cure}"
+        )
     if job.test:
         return Pool(
             data, partial(_given, _test_rows(job, job.test, data, notice), "file", kept), kept

@@ -1,139 +1,257 @@
-"""A job's training and test pixels, from a scene and its labels."""
+"""A job's training and test pixels, from its scenes and their labels."""
 
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from hpsvm.data.samples import Pool, Samples, class_quotas
+from hpsvm.data.samples import Pool, Samples
+from hpsvm.data.scene_splits import drawn
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe, Schema
-from hpsvm.formats.polygons import holds_polygons
-from hpsvm.formats.rasters import Raster, open_scene
+from hpsvm.formats.paths import is_pattern, matching
+from hpsvm.formats.raster import Raster
 from hpsvm.formats.sizes import check_memory
+from hpsvm.formats.stacks import NoOverlap
 from hpsvm.job.job import Job
-from hpsvm.scenes.bands import choose_bands
-from hpsvm.scenes.features import pixel_features, with_components
-from hpsvm.scenes.truth import Truth, read_mask, read_truth
-from hpsvm.validation.splits import draw_quotas
+from hpsvm.scenes.bands import choose_bands, match_bands
+from hpsvm.scenes.features import components, pixel_features
+from hpsvm.scenes.masks import Masks, masked
+from hpsvm.scenes.points import Labelling
+from hpsvm.scenes.smoothing import keys_of, surroundings
+from hpsvm.scenes.sources import open_one_scene, open_scenes
+from hpsvm.scenes.truth import Truth, holds_image, marked_places, one_per_pixel, read_truth
 
-_RANDOM_FRACTION, _SPATIAL_FRACTION = 0.1, 0.5
 _OVERVIEW_PIXELS = 65_000
-_PIXEL_BYTES = 9  # Every pixel has a label's code, a row number and a flag.
+_GAP = 100_000  # Columns between scenes, which are numbered as if they lay side by side.
 
 
-def _groups(job: Job, truth: Truth, places: np.ndarray) -> np.ndarray:
-    from hpsvm.scenes import sampling
+class _Part(NamedTuple):
+    """One scene's pixels that have data."""
 
-    if job.split != "polygons":
-        return sampling.blocks(places, job.block_size or max(min(truth.codes.shape) // 10, 1))
-    numbers = sampling.patches(truth.codes) if truth.polygons is None else truth.polygons
-    return np.asarray(numbers[tuple(places.T)])
-
-
-def _divide(
-    job: Job, data: Dataset, mask: np.ndarray | None, notice: Notice
-) -> tuple[np.ndarray, np.ndarray, str]:
-    """Masks of the training and the test pixels, and what the latter are called."""
-    from hpsvm.scenes import sampling
-
-    places, apart = data.columns["place"], job.split in ("blocks", "polygons") and mask is None
-    if mask is not None:
-        side = train = mask[tuple(places.T)]
-        origin = "pixels of the test labels" if job.test else "pixels outside the training mask"
-        if not train.any():
-            raise InputError(f"{job.train_mask or job.labels} marks no labelled pixel with data")
-    else:
-        fraction = job.train_fraction or (_SPATIAL_FRACTION if apart else _RANDOM_FRACTION)
-        y, quotas = class_quotas(job, data, fraction, notice)
-        origin = f"pixels of other {job.split}" if apart else "random pixels"
-        if apart and fraction < 1:
-            side = sampling.draw_groups(y, data.columns["group"], quotas, job.seed)
-            train = side.copy()
-            if job.train_per_class:
-                train[side] = draw_quotas(y[side], quotas, job.seed)
-        else:
-            side = train = draw_quotas(y, quotas, job.seed)
-    test, buffer = ~side, job.chosen_buffer if apart else job.buffer or 0
-    if job.spatial_folds and not apart and mask is None:
-        buffer = 0  # It is meant for the folds.
-    test[test] = ~sampling.near(places[test], places[train], buffer)
-    if not test.any() and (job.train_fraction or 0) < 1:
-        raise InputError(
-            "the split leaves no test pixel; train on fewer, or use a smaller buffer or block_size"
-        )
-    return train, test, origin + (f", more than {buffer} from any training pixel" * bool(buffer))
+    labelled: Dataset
+    around: Dataset  # Those within reach of the majority filter.
+    shown: Dataset
 
 
-def _joined(train: Truth, test: Truth, notice: Notice) -> Truth:
-    if shared := np.count_nonzero((train.codes > 0) & (test.codes > 0)):
-        notice(f"{shared:,} pixels of the test labels are training pixels, and are not tested")
-    codes = np.where(
-        (train.codes > 0) | (test.codes == 0), train.codes, test.codes + len(train.labels)
-    )
-    return replace(train, codes=codes, labels=np.concatenate([train.labels, test.labels]))
-
-
-def _labelled(job: Job, scene: Raster, notice: Notice) -> tuple[Truth, np.ndarray | None]:
-    """All labels, and the training mask if the job gives one."""
+def _check_keys(job: Job, source: Path) -> None:
     if not job.labels:
-        raise InputError(f"{job.train} is read as a scene, so it needs --labels FILE")
+        raise InputError(f"{source} is read as a scene, so it needs --labels FILE")
     if job.drop:
         raise InputError("drop applies to tables; a scene has --exclude-bands")
     if job.family.target == "series":
-        raise InputError(f"a forecast needs series in columns, but {job.train} is a scene")
+        raise InputError(f"a forecast needs series in columns, but {source} is a scene")
     if job.categorical or job.test_labels:
-        raise InputError(f"categorical and test_labels apply to rows, but {job.train} is a scene")
-    if job.label and not any(holds_polygons(path) for path in (job.labels, job.test) if path):
-        raise InputError(f"label names a field of polygons, but {job.labels} is a raster")
-    reading = scene, job.label, job.unlabelled, job.family.classifies, notice
-    truth = read_truth(job.labels, *reading)
-    if job.test:
-        return _joined(truth, read_truth(job.test, *reading), notice), truth.codes > 0
-    return truth, read_mask(job.train_mask, scene, notice) if job.train_mask else None
-
-
-def _drawn(
-    mask: np.ndarray | None, outline: Samples, job: Job, data: Dataset, notice: Notice
-) -> Samples:
-    train, test, origin = _divide(job, data, mask, notice)
-    check_memory(job.train, data.X.nbytes + 8 * data.X.shape[1] * int(train.sum()))
-    training = replace(data.part(train), X=data.X[train].astype(np.float64))
-    testing = data.part(test) if test.any() else None
-    return replace(outline, train=training, test=testing, origin=origin)
-
-
-def from_scene(job: Job, notice: Notice) -> Pool:
+        raise InputError(f"categorical and test_labels apply to rows, but {source} is a scene")
     if isinstance(job.pca, list):
         raise InputError("a scene takes one value of pca; [variants] compare several")
-    with open_scene(job.train) as scene:
-        pixels = scene.grid.shape[0] * scene.grid.shape[1]
-        check_memory(job.train, _PIXEL_BYTES * pixels)
-        truth, mask = _labelled(job, scene, notice)
-        used = choose_bands(scene, job.exclude_bands, job.nodata, notice)
-        recipe = Recipe(scene.names, used, job.nodata, tuple(sorted(set(job.areas))))
-        recipe = with_components(scene, recipe, job.pca) if job.pca else recipe
-        wanted, step = truth.codes > 0, int(np.ceil(np.sqrt(truth.codes.size / _OVERVIEW_PIXELS)))
-        wanted[::step, ::step] = True
-        # Area profiles are held whole, in single precision. Chosen pixels are copied at least once.
-        profiles = 4 * pixels * bool(recipe.areas)
-        check_memory(job.train, recipe.features * (profiles + 2 * int(wanted.sum())))
-        places, X = pixel_features(scene, recipe, wanted)
-    shown, labelled = ~(places % step).any(axis=1), truth.codes[tuple(places.T)] > 0
-    shown_places, shown_X = places[shown], X[shown]
-    places, X = places[labelled], X[labelled]
-    if not len(places):
-        raise InputError(f"every pixel that {job.labels} labels is nodata in {job.train}")
-    if lost := np.count_nonzero(truth.codes) - len(places):
-        notice(f"{lost:,} labelled pixels are nodata in some band, and are left out")
-    names = tuple(scene.names[band] for band in used)
-    plain = all(names) and len(set(names)) == len(names) and not job.pca and not job.areas
-    schema = Schema(names if plain else (), tuple(range(X.shape[1])), X.shape[1], "", -1, 1)
-    labels = truth.labels[truth.codes[tuple(places.T)] - 1]
-    columns = {"place": places, "group": _groups(job, truth, places)}
-    data = Dataset(str(job.train), X, labels, schema, None, columns)
-    overview = Dataset(data.source, shown_X, None, schema, None, {"place": shown_places})
-    outline = Samples(data, None, "", recipe, truth.legend, truth.colours)
-    outline = replace(outline, overview=overview, step=step, shape=truth.codes.shape)
-    return Pool(data, partial(_drawn, mask, outline))
+    if job.label and all(map(holds_image, filter(None, [*job.files("labels"), job.test]))):
+        raise InputError(
+            f"label names a field of polygons, but {job.files('labels')[0]} is a raster"
+        )
+
+
+def _scenes(job: Job, stack: ExitStack) -> list[tuple[Raster, Path]]:
+    """Each with its labels. A pattern does not take those, or a mask, for a band."""
+    labels = job.files("labels")
+    answers = {path.resolve() for path in filter(None, [*labels, job.test, job.train_mask])}
+    others = answers | {path.resolve() for path in [*job.files("mask"), job.out]}
+    groups = [
+        [file for file in matching(path) if not is_pattern(path) or file.resolve() not in others]
+        for path in job.given("train")
+    ]
+    files = [file for group in groups for file in group]
+    for file in (file for file in files if file.resolve() in answers and len(files) > 1):
+        raise InputError(f"{file} holds the labels, so it cannot be a band too")
+    if not all(groups):
+        raise InputError("the pattern in train matches no band")
+    if len(labels) > 1 and len(labels) in (len(groups), len(files)):
+        groups = groups if len(labels) == len(groups) else [[file] for file in files]
+        scenes = [open_one_scene(group, stack) for group in groups]
+    elif len(scenes := open_scenes(files, stack)) != len(labels) > 1:
+        raise InputError(f"there are {len(labels)} files of labels for {len(scenes)} scenes")
+    return list(zip(scenes, labels * (len(scenes) // len(labels)), strict=True))
+
+
+def _joined(train: Truth, test: Truth, notice: Notice) -> Truth:
+    if (shared := np.isin(keys_of(test.places), keys_of(train.places))).any():
+        notice(
+            f"{shared.sum():,} pixels of the test labels are training pixels, and are not tested"
+        )
+    test = test.part(~shared)
+    shapes = None if train.shapes is None else np.r_[train.shapes, np.full(len(test.codes), -1)]
+    places, codes = (
+        np.r_[train.places, test.places],
+        np.r_[train.codes, test.codes + len(train.labels)],
+    )
+    labels = np.concatenate([train.labels, test.labels])
+    return replace(train, places=places, codes=codes, labels=labels, shapes=shapes).in_order()
+
+
+def _labelled(
+    job: Job, scene: Raster, file: Path, alone: bool, notice: Notice
+) -> tuple[Truth, np.ndarray]:
+    """All labels, and which are for training if the job says so. Other scenes may have the test."""
+    given = Labelling(job.label, job.unlabelled, tuple(job.coordinates), job.crs, job.dialect)
+
+    def read(path: Path) -> Truth:
+        truth = read_truth(path, scene, given, job.family.classifies, notice)
+        return one_per_pixel(truth, job.family.classifies, notice)
+
+    truth = read(file)
+    trained = truth.places[: 0 if job.train_mask else None]
+    with suppress(*[] if alone else [NoOverlap]):
+        if job.test:
+            truth = _joined(truth, read(job.test), notice)
+        elif job.train_mask:
+            trained = marked_places(job.train_mask, scene, notice)
+    return truth, np.isin(keys_of(truth.places), keys_of(trained))
+
+
+def _groups(job: Job, truth: Truth, shape: tuple[int, int]) -> np.ndarray:
+    from hpsvm.scenes import sampling
+
+    if job.split != "polygons":
+        return sampling.blocks(truth.places, job.block_size or max(min(shape) // 10, 1))
+    return sampling.patches(truth.places, truth.codes) if truth.shapes is None else truth.shapes
+
+
+def _recipes(
+    job: Job, scenes: list[Raster], as_before: bool, notice: Notice, warn: Notice
+) -> list[Recipe]:
+    """The first scene's, and the same in terms of each other one's bands."""
+    first = scenes[0]
+    used = choose_bands(first, job.exclude_bands, job.nodata, notice, as_before)
+    recipe = Recipe(
+        first.names,
+        used,
+        job.nodata,
+        tuple(sorted(set(job.areas))),
+        windows=tuple(sorted(set(job.windows))),
+        smooth=job.smooth or 1,
+        scaled=not as_before,
+        units_declared=any(first.bands[k].scaled for k in used),
+        mask_values=tuple(job.mask_values),
+        mask_bits=tuple(job.mask_bits),
+        mask_bands=tuple(k for k, band in enumerate(first.bands) if band.unfit == "a mask"),
+    )
+    if recipe.scaled and recipe.units_declared:
+        notice(f"the scale and offset that {first.source} declares are applied")
+    recipes = [recipe]
+    for scene in scenes[1:]:
+        recipes.append(own := replace(recipe, used=match_bands(scene, first.names, used, notice)))
+        if any(scene.bands[k].scaled for k in own.used) != recipe.units_declared:
+            warn(
+                f"of {first.source} and {scene.source}, only one declares a scale; check the units"
+            )
+    if not isinstance(job.pca, int) or not job.pca:
+        return recipes
+    both = list(zip(scenes, recipes, strict=True))
+    centre, axes = components(both, job.pca, job.standardise_bands, warn)
+    return [replace(each, centre=centre, axes=axes) for each in recipes]
+
+
+def _read(
+    scene: Raster, recipe: Recipe, *wanted: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each list of places, which of them have data, and the features of those."""
+    places = np.concatenate(wanted)
+    _, first, inverse = np.unique(keys_of(places), return_index=True, return_inverse=True)
+    # Area profiles are held whole, in single precision. Chosen pixels are copied at least once.
+    profiles = 4 * scene.grid.shape[0] * scene.grid.shape[1] * bool(recipe.areas)
+    check_memory(scene.source, recipe.features * (profiles + 2 * len(first)))
+    found, X = pixel_features(scene, recipe, places[first])
+    parts = np.split(inverse, np.cumsum([len(each) for each in wanted])[:-1])
+    return [(found[rows], X[rows[found[rows]]]) for rows in parts]
+
+
+def _part(
+    job: Job,
+    scene: Raster,
+    recipe: Recipe,
+    labels: tuple[Truth, np.ndarray],
+    cells: np.ndarray,
+    notice: Notice,
+) -> _Part:
+    (truth, trained), shape, source = labels, scene.grid.shape, scene.source
+    near = surroundings(truth.places, recipe.smooth, shape) if recipe.smooth > 1 else cells[:0]
+    (found, X), *others = _read(scene, recipe, truth.places, near, cells)
+    gone = "masked or nodata" if job.mask else "nodata"
+    if not found.any():
+        raise InputError(f"every labelled pixel is {gone} in {source}")
+    if lost := np.count_nonzero(~found):
+        notice(f"{lost:,} labelled pixels are {gone} in some band, and are left out")
+    names, count = tuple(scene.names[band] for band in recipe.used), recipe.features
+    plain = all(names) and len(set(names)) == len(names) and recipe.plain
+    schema = Schema(names if plain else (), tuple(range(count)), count, "", -1, 1)
+    columns = {"place": truth.places, "group": _groups(job, truth, shape), "trained": trained}
+    columns = {name: column[found] for name, column in columns.items()}
+    around, shown = (
+        Dataset(source, rows, None, schema, None, {"place": places[present]})
+        for places, (present, rows) in zip((near, cells), others, strict=True)
+    )
+    data = Dataset(source, X, truth.labels[truth.codes[found]], schema, None, columns)
+    return _Part(data, around, shown)
+
+
+def _side_by_side(parts: list[Dataset], scenes: list[Raster]) -> Dataset:
+    """The column "pixel" keeps each one's scene, and its place there."""
+    if len(parts) == 1:
+        return parts[0]
+    number = np.repeat(np.arange(len(parts)), [len(part.X) for part in parts])
+    columns = {k: np.concatenate([part.columns[k] for part in parts]) for k in parts[0].columns}
+    lefts = np.cumsum([0, *(scene.grid.shape[1] + _GAP for scene in scenes)])
+    columns["pixel"] = np.c_[number, columns["place"]]
+    columns["place"][:, 1] += lefts[number]
+    if "group" in columns:
+        columns["group"] = columns["group"] * len(parts) + number
+    labels = [part.labels for part in parts if part.labels is not None]
+    X = np.concatenate([part.X for part in parts])
+    return replace(
+        parts[0], X=X, labels=np.concatenate(labels) if labels else None, columns=columns
+    )
+
+
+def from_scene(job: Job, notice: Notice, as_before: bool = False) -> Pool:
+    """`as_before` reads the bands as version 0.1 did, for a job that it has begun."""
+    _check_keys(job, job.files("train")[0])
+    warnings: list[str] = []
+    with ExitStack() as stack:
+        found, masks = _scenes(job, stack), Masks(job.files("mask"), job.mask_values, job.mask_bits)
+        if len(found) > 1:
+            notice(f"the files are {len(found)} scenes, each with its own labels")
+        labels = [_labelled(job, scene, file, len(found) == 1, notice) for scene, file in found]
+        scenes = masked([scene for scene, _ in found], masks, stack, notice)
+        recipes, shape = (
+            _recipes(job, scenes, as_before, notice, warnings.append),
+            scenes[0].grid.shape,
+        )
+        step = int(np.ceil(np.sqrt(shape[0] * shape[1] / _OVERVIEW_PIXELS)))
+        cells = np.mgrid[: shape[0] : step, : shape[1] : step].reshape(2, -1).T
+        parts = [
+            _part(job, scenes[k], recipes[k], labels[k], cells[:0] if k else cells, notice)
+            for k in range(len(scenes))
+        ]
+    data, truths = (
+        _side_by_side([part.labelled for part in parts], scenes),
+        [truth for truth, _ in labels],
+    )
+    outline = Samples(
+        data,
+        None,
+        "",
+        recipes[0],
+        {k: v for truth in truths[::-1] for k, v in truth.legend.items()},
+        {k: v for truth in truths[::-1] for k, v in truth.colours.items()},
+        overview=parts[0].shown,
+        step=step,
+        shape=shape,
+        surroundings=_side_by_side([part.around for part in parts], scenes),
+        all_labels=np.concatenate([truth.labels for truth in truths]),
+        warnings=tuple(warnings),
+    )
+    return Pool(data, partial(drawn, all(truth.points for truth in truths), outline))

@@ -12,27 +12,39 @@ from scipy.sparse import issparse
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Schema
-from hpsvm.formats import libsvm, tables
+from hpsvm.formats import arff, libsvm, tables
 from hpsvm.formats.arrays import holds_arrays, open_arrays
 from hpsvm.formats.encoding import Encoder
-from hpsvm.formats.headers import Hints
+from hpsvm.formats.headers import Dialect, Hints
 from hpsvm.formats.selection import ColumnChoice, column_text, later_rows, training_rows
 from hpsvm.formats.sheets import holds_sheet, read_sheet
 from hpsvm.formats.sizes import check_size
-from hpsvm.formats.text import read_words, text_chunks
+from hpsvm.formats.text import NAME_ENCODING, read_words, text_chunks
 from hpsvm.formats.variables import Variables
 from hpsvm.matrix import Matrix, as_sparse, suits_sparse
+
+_RECOGNISED = Dialect()
 
 
 def _open(path: Path, hints: Hints) -> tuple[bool, Iterator[Any]]:
     """True and the text of a LIBSVM file, which its contents tell; or false and a table."""
     if holds_sheet(path):
         return False, read_sheet(path, hints)
-    chunks = text_chunks(path)
+    chunks = text_chunks(path, hints.dialect.encoding, NAME_ENCODING)
     first = next(chunks)
-    if libsvm.recognises(first):
+    if arff.recognises(first):
+        return False, arff.read(path, chain([first], chunks))
+    if not hints.dialect.separator and libsvm.recognises(first):
         return True, chain([first], chunks)
     return False, tables.from_text(path, chain([first], chunks), hints)
+
+
+def read_table(path: Path, dialect: Dialect) -> tables.Table:
+    """One with a header, as it stands."""
+    is_libsvm, content = _open(path, Hints(dialect=replace(dialect, header=True)))
+    if is_libsvm:
+        raise InputError(f"{path} is a LIBSVM file, and not a table")
+    return tables.joined(content)
 
 
 def _refuse_columns(source: object, form: str, choice: ColumnChoice) -> None:
@@ -68,21 +80,25 @@ def _training_arrays(variables: Variables, choice: ColumnChoice, notice: Notice)
     return data if labels is None else replace(data, labels=labels)
 
 
-def with_labels(data: Dataset, path: Path) -> Dataset:
+def with_labels(data: Dataset, path: Path, encoding: str | None = None) -> Dataset:
     """Labels from an array, or from a text file with one to a line."""
     if not holds_arrays(path):
-        return replace(data, labels=np.array(read_words(path, data.X.shape[0])))
+        return replace(data, labels=np.array(read_words(path, data.X.shape[0], encoding)))
     with open_arrays(path) as arrays:
         variables = Variables(path, arrays)
         return replace(data, labels=variables.labels(variables.name, data.X.shape[0]))
 
 
-def read_training_rows(path: Path, choice: ColumnChoice, notice: Notice) -> Dataset:
+def read_training_rows(
+    path: Path, choice: ColumnChoice, notice: Notice, dialect: Dialect = _RECOGNISED
+) -> Dataset:
     """A table's text and gaps are not yet encoded."""
     if holds_arrays(path):
         with open_arrays(path) as arrays:
             return _training_arrays(Variables(path, arrays), choice, notice)
-    is_libsvm, content = _open(path, Hints([name for name in choice.named if not name.isdecimal()]))
+    is_libsvm, content = _open(
+        path, Hints([name for name in choice.named if not name.isdecimal()], None, dialect)
+    )
     if not is_libsvm:
         return training_rows(tables.joined(content), choice, notice)
     _refuse_columns(path, "a LIBSVM file", choice)
@@ -96,7 +112,12 @@ def _sparse_like(variables: Variables, matrix: Matrix, schema: Schema) -> Datase
 
 
 def read_rows_like(
-    path: Path, schema: Schema, notice: Notice, labelled: bool = True, aside: Sequence[str] = ()
+    path: Path,
+    schema: Schema,
+    notice: Notice,
+    labelled: bool = True,
+    aside: Sequence[str] = (),
+    dialect: Dialect = _RECOGNISED,
 ) -> Dataset:
     """Test rows, with the features that `schema` describes, and any labels and `aside` columns."""
     if holds_arrays(path):
@@ -108,7 +129,7 @@ def read_rows_like(
             if labelled and (data.labels is None or variables.labels_name):
                 return replace(data, labels=variables.own_labels(matrix.shape[0], False, notice))
             return data
-    is_libsvm, content = _open(path, Hints.like(schema))
+    is_libsvm, content = _open(path, Hints.like(schema, dialect))
     if is_libsvm:
         return libsvm.read_like(path, content, schema, notice)
     return next(later_rows([tables.joined(content)], schema, labelled, notice, aside))
@@ -122,7 +143,7 @@ class Identifiers(NamedTuple):
 
 
 def _batches(
-    path: Path, schema: Schema, notice: Notice, ids: Identifiers | None
+    path: Path, schema: Schema, notice: Notice, ids: Identifiers | None, dialect: Dialect
 ) -> Iterator[Dataset]:
     def noted(batches: Iterable[tables.Table]) -> Iterator[tables.Table]:
         for table in batches:
@@ -141,7 +162,7 @@ def _batches(
             else:
                 yield from later_rows(noted(variables.batches(matrix)), schema, False, notice)
         return
-    is_libsvm, content = _open(path, Hints.like(schema))
+    is_libsvm, content = _open(path, Hints.like(schema, dialect))
     if is_libsvm:
         _refuse_columns(path, "a LIBSVM file", choice)
         yield from libsvm.batches(path, content, schema, notice)
@@ -150,9 +171,13 @@ def _batches(
 
 
 def read_batches_like(
-    path: Path, schema: Schema, notice: Notice, ids: Identifiers | None = None
+    path: Path,
+    schema: Schema,
+    notice: Notice,
+    ids: Identifiers | None = None,
+    dialect: Dialect = _RECOGNISED,
 ) -> Iterator[Matrix]:
     """The same features, encoded, a few megabytes at a time."""
     encoder = Encoder(schema)
-    yield from map(encoder, _batches(path, schema, notice, ids))
+    yield from map(encoder, _batches(path, schema, notice, ids, dialect))
     encoder.report(path, notice)

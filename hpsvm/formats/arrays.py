@@ -162,20 +162,22 @@ def holds_cube(path: Path) -> bool:
 
 
 @contextmanager
-def open_array(path: Path, dimensions: int, what: str) -> Iterator[Any]:
+def open_array(path: Path, dimensions: tuple[int, ...], what: str) -> Iterator[Any]:
     """The named array, or the only one of that many dimensions."""
     file, name = locate(path)
     with open_arrays(path) as arrays:
         fitting = [
             each
             for each, array in arrays.items()
-            if len(array.shape or ()) == dimensions
+            if len(array.shape or ()) in dimensions
             and array.dtype.kind in "biuf"
             and not sparse.issparse(array)
             and name in ("", each)
         ]
         # To MATLAB, a number or a list is a matrix too.
         fitting = [each for each in fitting if min(arrays[each].shape[:2]) > 1] or fitting
+        most = max((len(arrays[each].shape) for each in fitting), default=0)
+        fitting = [each for each in fitting if len(arrays[each].shape) == most]
         if len(fitting) != 1:
             cure = f"; choose one with {file.name}:NAME" if fitting else ""
             raise InputError(f"{path}: expected {what}, and found {describe(arrays)}{cure}")

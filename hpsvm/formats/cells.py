@@ -15,7 +15,9 @@ from hpsvm.errors import InputError
 
 # In order of preference: the later ones also occur inside cells.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>"})
+MISSING = frozenset({"", "na", "n/a", "nan", "null", "?", "#n/a", "<na>", "<null>", "#nv", "#n/d"})
+# A spreadsheet's error values, in any language: #DIV/0!, #NAME?, #WERT!, Err:502.
+_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/.]*[!?]|Err:5\d\d")
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _QUOTED = re.compile(r'(?<![^\s,;|])"[^"]*(""[^"]*)*"')
@@ -31,7 +33,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+    return cell.lower() in MISSING or (cell[0] in "#E" and _ERROR.fullmatch(cell) is not None)
 
 
 def normalised(cell: str) -> str:
@@ -81,9 +83,11 @@ def _cut(text: str, separator: str) -> _Cut:
     return _Cut(width, count, sum(is_number(cell) for row in rows for cell in row))
 
 
-def layout(text: str) -> tuple[str, int]:
+def layout(text: str, given: str | None = None) -> tuple[str, int]:
     """The first separator that cuts most of the first rows alike, and the width it gives."""
     sample = _QUOTED.sub("q", text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None])
+    if given:
+        return given, max(_cut(sample, given).width, 1)
     cuts = {each: cut for each in SEPARATORS if (cut := _cut(sample, each)).width > 1}
     if {" ", ","} <= set(cuts) and _cut(_SPACED_DECIMAL.sub("0", sample), ",").width == 1:
         del cuts[","]  # They are decimal commas.

@@ -16,15 +16,29 @@ def loosely(text: str) -> str:
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """What the user has said about a table's form. The fields are job keys."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+
+
+def _is_comment(cell: str) -> bool:
+    return cell.startswith(("#", "%")) and not is_missing(cell)
+
+
+@dataclass(frozen=True)
 class Hints:
     """What is known of a table beforehand: names that the user gave, or the training schema."""
 
     names: Collection[str] = ()
     schema: Schema | None = None
+    dialect: Dialect = Dialect()
 
     @classmethod
-    def like(cls, schema: Schema) -> "Hints":
-        return cls(schema.features, schema)
+    def like(cls, schema: Schema, dialect: Dialect) -> "Hints":
+        return cls(schema.features, schema, dialect)
 
     def names_all(self, row: list[str]) -> bool:
         return bool(self.names) and set(map(loosely, self.names)) <= set(map(loosely, row))
@@ -40,7 +54,7 @@ def is_title(row: list[str], width: int, hints: Hints) -> bool:
     if is_number(filled[0]) or (len(row) == width and hints.has_category(row)):
         return False
     numbers = sum(map(is_number, filled))
-    if row[0].startswith(("#", "%")) and (len(row) != width or numbers):
+    if _is_comment(row[0]) and (len(row) != width or numbers):
         return True
     return (len(row) != width and 2 * numbers <= len(filled)) or (len(filled) == 1 and width > 2)
 
@@ -63,7 +77,7 @@ def padded_titles(rows: list[list[str]]) -> int:
     """How many comments, or rows with gaps, stand above a plain header."""
     gaps = [row[1:].count("") for row in rows[:10]]
     for count, row in enumerate(rows[:10]):
-        if gaps[count] == min(gaps) and not row[0].startswith(("#", "%")):
+        if gaps[count] == min(gaps) and not _is_comment(row[0]):
             numeric = _numeric(rows[count + 1 : _SAMPLE])
             plain = numeric and all(_is_word(row[k]) for k in numeric if k or row[k])
             return count if plain and not any(map(is_number, row)) else 0
@@ -99,6 +113,8 @@ def _is_pandas_default(first: list[str], below: list[list[str]]) -> bool:
 
 def has_header(rows: list[list[str]], hints: Hints) -> bool:
     """Whether the first row names the columns. Bands may be named by number, as 400, 410, ..."""
+    if hints.dialect.header is not None:
+        return hints.dialect.header
     first, below = rows[0], rows[1:_SAMPLE]
     words = [k for k, cell in enumerate(first) if _is_word(cell)]
     lone = [k for k in words if not any(row[k] == first[k] for row in rows[1:])]

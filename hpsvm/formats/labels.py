@@ -44,5 +44,9 @@ def target_values(
     values = [meaning(text) for text in texts]
     for value, row in zip(values, first, strict=True):
         if isinstance(value, str) or not math.isfinite(value):
-            raise InputError(f"{data.where(row)}: the target {value!r} is not a number; {cure}")
+            raise InputError(
+                f"{data.where(row)}: the target {value!r} is not a number; {cure}"
+                + f"; or if {data.label_title} is wrong, --label names another"
+                * bool(data.label_cure)
+            )
     return np.array(values, float)[inverse]

@@ -1,7 +1,8 @@
 """Writing a map: as a GeoTIFF, as a picture with a legend, or as plain predictions."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
@@ -11,14 +12,15 @@ import numpy as np
 from hpsvm.drafts import Drafts, is_stream
 from hpsvm.errors import InputError, extra
 from hpsvm.fitted import Schema
+from hpsvm.formats.grids import Grid
 from hpsvm.formats.labels import meaning
 from hpsvm.formats.palette import NODATA_COLOUR, class_colours
 from hpsvm.formats.predictions import check_format, write_predictions
-from hpsvm.formats.rasters import Grid
 
 GEOTIFF = (".tif", ".tiff", ".gtif")
 NO_CLASS = -1
 _PICTURE_PIXELS = 2000  # Along the longer side, at most.
+_STRIP_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,17 @@ class Map:
     schema: Schema
     values: np.ndarray  # Class numbers with NO_CLASS for nodata, or quantities with NaN.
     confidence: np.ndarray | None = None  # 0 to 100.
+    probabilities: np.ndarray | None = (
+        None  # (classes, rows, columns), written in place of all else.
+    )
 
 
-def check_map_format(path: Path, confidence: bool) -> None:
+def check_map_format(path: Path, confidence: bool, probabilities: bool) -> None:
     if path.suffix.lower() in GEOTIFF:
         extra("rasterio")
-    elif confidence:
-        raise InputError("a confidence band needs a GeoTIFF; give --out FILE.tif")
+    elif confidence or probabilities:
+        kind = "confidence" if confidence else "probability"
+        raise InputError(f"a {kind} band needs a GeoTIFF; give --out FILE.tif")
     elif path.suffix.lower() != ".png":
         check_format(path, ".tif, .png, .npy, .txt or .csv")
 
@@ -58,9 +64,9 @@ def _whole_labels(schema: Schema) -> list[int] | None:
 def _codes(schema: Schema) -> np.ndarray:
     """The pixel value of each class, and last that of nodata.
 
-    Labels that are whole numbers stand for themselves. Others are counted from 1.
+    In models of version 0.1, whole labels stand for themselves, and others are counted from 1.
     """
-    codes = _whole_labels(schema) or list(range(1, len(schema.classes) + 1))
+    codes = schema.class_codes or _whole_labels(schema) or range(1, len(schema.classes) + 1)
     for kind in (np.uint8, np.uint16):
         if min(codes) >= 0 and max(codes) < np.iinfo(kind).max:
             return np.array([*codes, np.iinfo(kind).max], kind)
@@ -85,31 +91,57 @@ def _write_categories(file: BinaryIO, names: dict[int, str]) -> None:
     ElementTree.ElementTree(root).write(file, "utf-8")
 
 
+def _strips(chart: Map, codes: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    """Windows, each with its bands. A whole map would be copied several times."""
+    for top in range(0, chart.grid.shape[0], _STRIP_ROWS):
+        values = chart.values[rows := slice(top, top + _STRIP_ROWS)]
+        bands = [codes[values] if codes.dtype.kind != "f" else values.astype(np.float32)]
+        if chart.confidence is not None:
+            bands.append(np.where(values == NO_CLASS, codes[-1], chart.confidence[rows]))
+        window = (top, top + len(values)), (0, values.shape[1])
+        yield (
+            window,
+            np.stack(bands) if chart.probabilities is None else chart.probabilities[:, rows],
+        )
+
+
 def _write_geotiff(path: Path, chart: Map, drafts: Drafts) -> None:
     rasterio, schema, grid = extra("rasterio"), chart.schema, chart.grid
-    codes = _codes(schema) if schema.classes else np.array([np.nan], np.float32)
-    bands = [codes[chart.values] if schema.classes else chart.values.astype(np.float32)]
-    if chart.confidence is not None:
-        bands.append(np.where(chart.values == NO_CLASS, codes[-1], chart.confidence))
-    names = dict(zip(codes[:-1].tolist(), _names(schema), strict=True))
-    paletted = codes.dtype.kind == "u"
-    profile = {"height": grid.shape[0], "width": grid.shape[1], "count": len(bands)}
-    profile |= {"crs": grid.crs, "transform": grid.transform}
-    layout = {
-        "dtype": codes.dtype,
-        "nodata": codes[-1].item(),
-        "compress": "deflate",
-        "tiled": True,
+    labelled = bool(schema.classes) and chart.probabilities is None
+    codes = _codes(schema) if labelled else np.array([np.nan], np.float32)
+    names = dict(zip(codes[:-1].tolist(), _names(schema), strict=labelled))
+    titles = ["class" if labelled else "prediction"] + ["confidence"] * (
+        chart.confidence is not None
+    )
+    titles, paletted = (
+        titles if chart.probabilities is None else _names(schema),
+        codes.dtype.kind == "u",
+    )
+    profile: dict[str, Any] = {
+        "height": grid.shape[0],
+        "width": grid.shape[1],
+        "count": len(titles),
     }
+    profile |= {"transform": grid.transform, "gcps": grid.gcps, "rpcs": grid.rpcs}
+    profile |= {"crs": grid.crs or rasterio.CRS() if grid.transform or grid.gcps else None}
+    layout = {"dtype": codes.dtype, "nodata": codes[-1].item(), "compress": "deflate"}
     # In memory first: GDAL only logs a full disk.
-    with warnings.catch_warnings(), rasterio.MemoryFile() as memory:
+    with (
+        warnings.catch_warnings(),
+        rasterio.Env(GDAL_CACHEMAX=64 << 20),
+        rasterio.MemoryFile() as memory,
+    ):
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        with memory.open("GTiff", **profile, **layout) as file:
+        with memory.open("GTiff", **profile, **layout, tiled=True, bigtiff="if_safer") as file:
             if paletted:
                 file.write_colormap(1, dict(zip(names, _colours(schema), strict=True)))
             file.update_tags(1, **{f"CLASS_{code}": name for code, name in names.items()})
-            file.descriptions = ["class" if names else "prediction", "confidence"][: len(bands)]
-            file.write(np.stack(bands))
+            file.update_tags(
+                1, **{f"LABEL_{k}": v for k, v in zip(names, schema.classes, strict=labelled)}
+            )
+            file.descriptions = titles
+            for window, bands in _strips(chart, codes):
+                file.write(bands, window=window)
         with drafts.binary(path) as file:
             file.write(memory.getbuffer())
     if paletted and not is_stream(path):
@@ -155,7 +187,7 @@ def _write_picture(file: BinaryIO, chart: Map) -> None:
 def write_map(path: Path, chart: Map) -> str:
     """Write the map, and return what marks its pixels without data."""
     schema, suffix = chart.schema, path.suffix.lower()
-    gap = str(_codes(schema)[-1]) if schema.classes else "NaN"
+    gap = str(_codes(schema)[-1]) if schema.classes and chart.probabilities is None else "NaN"
     if suffix in GEOTIFF:
         with Drafts() as drafts:
             _write_geotiff(path, chart, drafts)
@@ -164,6 +196,9 @@ def write_map(path: Path, chart: Map) -> str:
             _write_picture(file, chart)
         return "white"
     else:
-        gap = "NaN" if not _whole_labels(schema) else gap  # No label is spelled so.
+        whole = _whole_labels(schema)
+        gap = (
+            str(_codes(replace(schema, class_codes=()))[-1]) if whole else "NaN"
+        )  # No label is so.
         write_predictions(path, chart.values, (*schema.classes, gap) if schema.classes else ())
     return gap

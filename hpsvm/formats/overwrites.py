@@ -8,9 +8,10 @@ from pathlib import Path
 from hpsvm.drafts import check_writable, is_stream
 from hpsvm.errors import InputError
 from hpsvm.formats.arrays import holds_arrays
-from hpsvm.formats.paths import locate
+from hpsvm.formats.gdal import raster_files
+from hpsvm.formats.paths import locate, matching
 from hpsvm.formats.polygons import polygon_files
-from hpsvm.formats.rasters import is_scene, raster_files
+from hpsvm.formats.rasters import is_scene
 
 
 def _parts(source: Path) -> Iterator[Path]:
@@ -30,11 +31,11 @@ def _is_or_holds(file: Path, out: Path) -> bool:
 
 
 def check_not_inputs(outputs: Iterable[Path], sources: Iterable[Path | None]) -> None:
-    """A source may be FILE:NAME."""
+    """A source may be FILE:NAME, or a pattern."""
     # One terminal may well be both /dev/stdin and /dev/stdout.
     outputs = [out for out in outputs if os.path.isfile(out) or not is_stream(out)]
     existing = [out for out in outputs if os.path.exists(out)]
-    for source in filter(None, sources):
+    for source in (each for given in filter(None, sources) for each in matching(given)):
         for out in outputs:
             if _is_or_holds(locate(source)[0], out):
                 raise InputError(f"{out} is one of the inputs; choose another name for the output")

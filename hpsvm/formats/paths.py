@@ -1,8 +1,33 @@
-"""Paths of the form FILE:NAME, which pick an array, an image or a layer within a file."""
+"""Patterns, and paths of the form FILE:NAME, which pick an array, an image, a band or a layer."""
 
+import glob
+import re
 from pathlib import Path
 
 from hpsvm.errors import InputError
+
+_SIDECARS = (".xml", ".ovr", ".msk", ".tfw", ".j2w", ".wld", ".prj", ".hdr", ".sta", ".dbf", ".cpg")
+
+
+def paths_in(value: object) -> list[Path]:
+    """Of a key whose value is a path, a list of them, or something else."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [Path(each) for each in values if isinstance(each, str | Path)]
+
+
+def is_pattern(path: Path) -> bool:
+    return bool(re.search(r"[*?[]", str(file := locate(path)[0]))) and not file.exists()
+
+
+def matching(path: Path) -> list[Path]:
+    """A pattern's files, with B2 before B10, and without sidecars. Other paths stay."""
+    if not is_pattern(path):
+        return [path]
+    file, name = locate(path)
+    found = glob.glob(str(file))
+    found = [each for each in found if not each.lower().endswith(_SIDECARS)] or found
+    found.sort(key=lambda each: re.sub(r"\d+", lambda digits: digits[0].zfill(20), each))
+    return [Path(each + f":{name}" * bool(name)) for each in found] or [path]
 
 
 def locate(path: Path) -> tuple[Path, str]:

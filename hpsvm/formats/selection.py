@@ -15,6 +15,7 @@ from hpsvm.formats.headers import INDEX_NAMES, loosely
 from hpsvm.formats.tables import Table, guesses
 
 _CURE = "; correct it, or name the column with --drop or --categorical"
+_EARTH_ENGINE = ("system:index", ".geo")  # It adds these columns to every table.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _called(table: Table, k: int) -> str:
     return table.title(k) if table.names and table.names[k] else f"column {k + 1}"
 
 
-def _find(table: Table, wanted: str, by_position: bool = True) -> int:
+def find_column(table: Table, wanted: str, by_position: bool = True) -> int:
     """A column by name, in any letter case, or by position counting from 1."""
     names, width = table.names, len(table.columns)
     for key in (str, loosely):
@@ -57,7 +58,8 @@ def _find(table: Table, wanted: str, by_position: bool = True) -> int:
     if by_position and wanted.removeprefix("-").isdecimal() and 0 < abs(int(wanted)) <= width:
         return int(wanted) - 1 if int(wanted) > 0 else width + int(wanted)
     present = listed(names) or f"columns 1 to {width}"
-    raise InputError(f"{table.source} has no column {wanted!r}; it has {present}")
+    cure = "; --header yes takes its first row for names" * (not names and "header" in table.form)
+    raise InputError(f"{table.source} has no column {wanted!r}; it has {present}{cure}")
 
 
 def _labels(table: Table, k: int) -> np.ndarray:
@@ -123,18 +125,21 @@ def _kind(table: Table, k: int, choice: ColumnChoice, notice: Notice) -> str:
 def training_rows(table: Table, choice: ColumnChoice, notice: Notice) -> Dataset:
     table = table.only(table.filled)
     names, width = table.names, len(table.columns)
-    aside = {name: _find(table, name) for name in choice.aside}
-    forced = {_find(table, name) for name in choice.categorical}
-    unused = {_find(table, name) for name in choice.drop} | set(aside.values())
+    aside = {name: find_column(table, name) for name in choice.aside}
+    forced = {find_column(table, name) for name in choice.categorical}
+    forced |= {k for k, name in enumerate(names) if name in table.nominal}
+    unused = {find_column(table, name) for name in choice.drop} | set(aside.values())
     remarked = [
         k for k, name in enumerate(names) if not name and (table.columns[k] == "").mean() > 0.5
     ]
     unused |= {*remarked, *[0] * _is_indexed(table)}
+    unused |= {k for k, name in enumerate(names) if name in _EARTH_ENGINE} - forced
     others, target = [k for k in range(width) if k not in unused], -1
     if choice.labelled:
-        target = max(others, default=0) if choice.label is None else _find(table, choice.label)
+        label = table.output if choice.label is None else choice.label
+        target = max(others, default=0) if label is None else find_column(table, label)
     elif choice.label is not None:
-        others = [_find(table, choice.label)]
+        others = [find_column(table, choice.label)]
     kinds = {
         k: "text" if k in forced else _kind(table, k, choice, notice) for k in others if k != target
     }
@@ -142,6 +147,7 @@ def training_rows(table: Table, choice: ColumnChoice, notice: Notice) -> Dataset
     if not features:
         raise InputError(
             f"{table.source} has no feature column beside the label; it is read as {table.form}"
+            + "; --separator names another" * table.form.startswith("text")
         )
     for guess in guesses(table):
         notice(guess)
@@ -173,9 +179,9 @@ def _by_name(table: Table, schema: Schema) -> list[int]:
     if len(names) == schema.width and tuple(names[k] for k in schema.columns) == schema.features:
         features = list(schema.columns)
     else:
-        features = [_find(table, name, by_position=False) for name in schema.features]
+        features = [find_column(table, name, by_position=False) for name in schema.features]
     labelled = schema.label and loosely(schema.label) in map(loosely, names)
-    return [*features, _find(table, schema.label, by_position=False) if labelled else -1]
+    return [*features, find_column(table, schema.label, by_position=False) if labelled else -1]
 
 
 def _by_position(present: list[int], schema: Schema) -> list[int]:
@@ -224,13 +230,13 @@ def _set_aside(table: Table, schema: Schema, names: Sequence[str]) -> dict[str, 
     table, found = table.only(table.filled), {}
     for name in names:
         with suppress(InputError):
-            k = _find(table, name, by_position=len(table.columns) == schema.width)
+            k = find_column(table, name, by_position=len(table.columns) == schema.width)
             found[name] = np.array(columns.texts(table.columns[k]))
     return found
 
 
 def column_text(table: Table, name: str) -> list[str]:
-    return columns.texts(table.columns[_find(table, name)])
+    return columns.texts(table.columns[find_column(table, name)])
 
 
 def later_rows(

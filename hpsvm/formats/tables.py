@@ -41,6 +41,9 @@ class Table:
     form: str
     titles: int = 0  # Rows above the table that were skipped.
     commas_expected: bool = False  # As decimal marks, because the training file had them.
+    # What ARFF and KEEL files declare: the columns of categories, and the label's.
+    nominal: frozenset[str] = frozenset()
+    output: str | None = None
 
     def title(self, column: int) -> str:
         return repr(self.names[column]) if self.names and self.names[column] else str(column + 1)
@@ -80,7 +83,10 @@ def guesses(table: Table) -> Iterator[str]:
     if table.titles:
         yield f"{table.unit}s above the table of {table.source} are skipped: {table.titles}"
     if table.unit == "line" and sum(map(is_number, table.names)) > 1:
-        yield f"{table.source} has numbers in its header, which starts {', '.join(table.names[:4])}"
+        yield (
+            f"{table.source} has numbers in its header, which starts "
+            f"{', '.join(table.names[:4])}; --header no reads it as data"
+        )
 
 
 def joined(batches: Iterable[Table]) -> Table:
@@ -98,6 +104,7 @@ def _aligned(source: str, unit: str, rows: Iterable[Row], width: int) -> Iterato
         if len(row) < width or any(row[width:]):
             raise InputError(
                 f"{source}, {unit} {line}: {len(row)} columns, where others have {width}"
+                + "; --separator names what divides them" * (unit == "line")
             )
         yield line, row[:width]
 
@@ -110,7 +117,10 @@ def _short_header(source: str, above: list[str], grid: list[list[str]]) -> list[
     if len(above) == used - 1 and all(row[0] == str(k) for k, row in enumerate(grid, 1)):
         return ["", *above] + [""] * (len(grid[0]) - used)  # R leaves its row numbers unnamed.
     if abs(len(above) - used) == 1 and any(map(is_number, grid[0])):
-        raise InputError(f"{source}: the header has {len(above)} names for {used} columns")
+        raise InputError(
+            f"{source}: the header has {len(above)} names for {used} columns; "
+            "if it is none, say --header no"
+        )
     return above + [""] * (len(grid[0]) - used) if len(above) == used else []
 
 
@@ -127,14 +137,18 @@ def from_rows(
     size = max(BATCH_CELLS // width, 64)
     if not (batch := list(islice(rows, size))):
         raise InputError(f"{source} holds no table")
-    padded = headers.padded_titles([row for _, row in batch])
+    padded = headers.padded_titles([row for _, row in batch]) * (hints.dialect.header is not False)
     titles, batch, grid = len(above) + padded, batch[padded:], [row for _, row in batch[padded:]]
     if headers.has_header(grid, hints):
         names, batch = [grid[0][0].lstrip("#% "), *grid[0][1:]], batch[1:]
-    elif names := _short_header(source, above[-1], grid) if above else []:
+    elif (
+        names := _short_header(source, above[-1], grid)
+        if above and hints.dialect.header is None
+        else []
+    ):
         titles -= 1
     if not batch:
-        raise InputError(f"{source} has a header but no rows")
+        raise InputError(f"{source} has a header but no rows; if it is a row, say --header no")
     if headers.counts_columns(names) and len(set(names)) < len(names):
         names = [str(k) for k in range(int(names[0] != "0"), len(names) + (names[0] != "0"))]
     form += ", with a header" if names else ", without a header"
@@ -147,13 +161,27 @@ def from_rows(
 
 def from_text(path: Path, chunks: Iterator[str], hints: Hints) -> Iterator[Table]:
     first = next(chunks)
-    separator, width = cells.layout(first)
+    if first.lstrip().startswith("; ENVI Output of ROIs"):
+        raise InputError(
+            f"{path} is ENVI's text export of ROIs; "
+            "export them as a shapefile, and give that as --labels"
+        )
+    separator, width = cells.layout(first, hints.dialect.separator)
     like = hints.schema
     lone_name = len(hints.names) == 1 and hints.names_all([first.lstrip().partition("\n")[0]])
-    if like and like.count == 1 and separator == "," and (lone_name or like.decimal_commas):
+    if (
+        like
+        and like.count == 1
+        and separator == "," != hints.dialect.separator
+        and (lone_name or like.decimal_commas)
+    ):
         separator, width = "\t", 1  # One column, with decimal commas.
     rows = cells.split(path, chain([first], chunks), separator)
-    form = f"text separated by {cells.SEPARATORS[separator]}" if width > 1 else "text"
+    form = (
+        f"text separated by {cells.SEPARATORS.get(separator, repr(separator))}"
+        if width > 1
+        else "text"
+    )
     expected = bool(like and like.decimal_commas and separator != ",")
     batches = from_rows(str(path), "line", form, rows, width, hints)
     return (replace(table, commas_expected=expected) for table in batches)

@@ -1,6 +1,7 @@
 """Opening text files."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -10,24 +11,46 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from hpsvm.errors import InputError
 
-CHUNK = 1 << 22  # Characters.
+CHUNK = 1 << 22  # Bytes.
+NAME_ENCODING = "name its encoding, as in --encoding cp1252 for Excel's CSV in Western Europe"
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 
 
-def is_compressed(start: bytes) -> bool:
-    return start[:3] in _UNPACKERS
+def is_text(start: bytes) -> bool:
+    """Or compressed text."""
+    marked = start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return b"\0" not in start or start[:3] in _UNPACKERS or marked
 
 
-def text_chunks(path: Path) -> Iterator[str]:
+def _pieces(stream: Any, encoding: str) -> Iterator[str]:
+    """A byte-order mark wins over the `encoding`."""
+    fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    decoder, rest = (
+        io.IncrementalNewlineDecoder(webencodings.IncrementalDecoder(fallback, "strict"), True),
+        "",
+    )
+    while data := stream.read(CHUNK):
+        lines, end, rest = (rest + decoder.decode(data)).rpartition("\n")
+        if len(data) < CHUNK:
+            rest = lines + end + rest
+        elif end:
+            yield lines + end
+    yield from filter(None, [rest + decoder.decode(b"", True)])
+
+
+def text_chunks(
+    path: Path, encoding: str | None = None, cure: str = "save it in UTF-8"
+) -> Iterator[str]:
     """The text in pieces that end with a line. There is at least one."""
     empty = True
     try:
         with open(path, "rb") as stream:
             unpack = _UNPACKERS.get(stream.peek(3)[:3], lambda plain: plain)
-            file = io.TextIOWrapper(unpack(stream), encoding="utf-8-sig")
-            while text := file.read(CHUNK) + file.readline():
+            for text in _pieces(unpack(stream), encoding or "utf-8"):
                 if "\0" in text:
                     raise UnicodeError
                 if empty := empty and text.isspace():
@@ -37,7 +60,7 @@ def text_chunks(path: Path) -> Iterator[str]:
         reason = getattr(error, "strerror", None) or "it is damaged or cut short"
         raise InputError(f"cannot read {path}: {reason}") from None
     except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
+        raise InputError(f"{path} is not {encoding or 'UTF-8'} text; {cure}") from None
     if empty:
         raise InputError(f"{path} is empty")
 
@@ -53,9 +76,10 @@ def count_lines(path: Path) -> int:
     return 0
 
 
-def read_words(path: Path, rows: int) -> list[str]:
+def read_words(path: Path, rows: int, encoding: str | None = None) -> list[str]:
     """One word per row, such as its fold, group or label. A heading is allowed."""
-    lines = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    text = "".join(text_chunks(path, encoding, NAME_ENCODING))
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
     if len(lines) == 1:
         lines = lines[0].replace(",", " ").replace(";", " ").split()
     if len(lines) == rows + 1 and lines[0] not in lines[1:] and lines[0].strip('"')[:1].isalpha():

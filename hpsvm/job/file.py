@@ -1,6 +1,7 @@
 """Reading a job file, and merging it with the command's options."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from hpsvm.errors import InputError
 from hpsvm.formats.overwrites import check_not_inputs
-from hpsvm.formats.paths import locate
+from hpsvm.formats.paths import locate, matching, paths_in
 from hpsvm.formats.text import read_text
 from hpsvm.job.job import Job, WorkerKeys, validated
 from hpsvm.job.keys import PATH_KEYS, SPLITS
@@ -20,11 +21,12 @@ _MAYBE_PATHS = ("groups", "scheduler")  # A file; or else a column, or an addres
 
 def input_files(keys: Mapping[str, Any], folder: Path = Path()) -> list[Path]:
     """The files that these job keys name for reading. Relative paths start from `folder`."""
-    named = {k: folder / v for k, v in keys.items() if isinstance(v, str | Path) and k != "out"}
+    named = [(k, folder / path) for k, v in keys.items() if k != "out" for path in paths_in(v)]
     own = [
-        path
-        for key, path in named.items()
+        file
+        for key, path in named
         if key in PATH_KEYS or (key in _MAYBE_PATHS and os.path.isfile(path))
+        for file in matching(path)
     ]
     variants = variants.values() if isinstance(variants := keys.get("variants"), dict) else ()
     return own + [
@@ -32,22 +34,26 @@ def input_files(keys: Mapping[str, Any], folder: Path = Path()) -> list[Path]:
     ]
 
 
+def _from(folder: Path, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from(folder, each) for each in value]
+    return str(folder / Path(value).expanduser()) if isinstance(value, str) else value
+
+
 def _read_job_file(path: Path) -> dict[str, Any]:
     try:
         keys = {as_word(key): value for key, value in tomllib.loads(read_text(path)).items()}
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not a valid job file (TOML): {error}") from None
-    for key in PATH_KEYS:
-        if isinstance(keys.get(key), str):
-            keys[key] = path.parent / Path(keys[key]).expanduser()
+    keys |= {key: _from(path.parent, keys[key]) for key in PATH_KEYS if key in keys}
     for key in _MAYBE_PATHS:
         value = keys.get(key)
         if isinstance(value, str) and (value.endswith(".json") or (path.parent / value).is_file()):
             keys[key] = str(path.parent / value)
     for variant in keys["variants"].values() if isinstance(keys.get("variants"), dict) else ():
         for key, value in variant.items() if isinstance(variant, dict) else ():
-            if as_word(key) in PATH_KEYS and isinstance(value, str):
-                variant[key] = str(path.parent / Path(value).expanduser())
+            if as_word(key) in PATH_KEYS:
+                variant[key] = _from(path.parent, value)
     return keys
 
 
@@ -85,7 +91,9 @@ def merged(keys: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
 def load_job(path: Path | None, options: dict[str, Any]) -> Job:
     """Merge a job file with command-line options."""
     keys = merged(_read_job_file(path) if path else {}, options)
-    keys.setdefault("out", f"{(path or locate(Path(str(keys.get('train'))))[0]).stem}-results.h5")
+    first = next(iter(paths_in(keys.get("train"))), Path())
+    stem = path.stem if path else re.sub(r"[-_. ]*[*?[].*", "", locate(first)[0].stem)
+    keys.setdefault("out", f"{stem or 'scene'}-results.h5")
     job: Job = validated(Job, keys)
     check_not_inputs([job.out], [path])
     return job

@@ -2,6 +2,7 @@
 
 import difflib
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
@@ -11,6 +12,8 @@ from hpsvm.cluster.network import Network
 from hpsvm.engine.spaces import SearchRequest
 from hpsvm.errors import InputError
 from hpsvm.families import FAMILIES, Family
+from hpsvm.formats.headers import Dialect
+from hpsvm.formats.paths import matching, paths_in
 from hpsvm.job.keys import (
     SPLITS,
     DataFields,
@@ -19,6 +22,7 @@ from hpsvm.job.keys import (
     SearchFields,
     SlurmKeys,
     StudyFields,
+    TextFields,
     TrainingFields,
     WorkerFields,
 )
@@ -101,7 +105,22 @@ class WorkerKeys(WorkerFields):
         return Network(self.interface, self.ports, self.dashboard)
 
 
-class Job(SearchKeys, WorkerKeys, StudyFields, TrainingFields, SceneFields, DataFields):
+class ReadingKeys(SceneFields, TextFields):
+    """How files are read. Commands other than tune have some of these."""
+
+    def given(self, key: str) -> list[Path]:
+        """The paths and patterns of a key that may have several."""
+        return paths_in(getattr(self, key))
+
+    def files(self, key: str) -> list[Path]:
+        return [file for path in self.given(key) for file in matching(path)]
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.encoding, self.separator, self.header)
+
+
+class Job(SearchKeys, WorkerKeys, StudyFields, TrainingFields, ReadingKeys, DataFields):
     @model_validator(mode="after")
     def _check_job(self) -> Self:
         validation = self.validation
@@ -115,9 +134,13 @@ class Job(SearchKeys, WorkerKeys, StudyFields, TrainingFields, SceneFields, Data
             raise InputError("block_size is used only by --split blocks and --cv spatial:5")
         if self.split and (self.test or self.train_mask) and not self.spatial_folds:
             raise InputError(f"{given[0]} and split both set the test rows; give one of them")
-        for key in ("class_weight", "probability"):
+        for key in ("class_weight", "probability", "smooth", "classes"):
             if getattr(self, key) and not self.family.classifies:
                 raise InputError(f"{key} does not apply to {self.model}")
+        if (self.mask_values or self.mask_bits) and not self.mask:
+            raise InputError("mask_values and mask_bits say what a mask hides; give that too")
+        if self.standardise_bands and not self.pca:
+            raise InputError("standardise_bands is used only by pca")
         if self.test_labels and not self.test:
             raise InputError("test_labels are the labels of the rows in test; give that too")
         if any(KERNELS[name].precomputed for name in self.kernel):
@@ -221,6 +244,11 @@ def _describe(error: Any, kind: type[Keys]) -> str:
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     return f"{key} is {error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
+
+
+def given_keys(kind: type[Keys], options: dict[str, Any]) -> Any:
+    """From a command's options, which are None or empty where they are not given."""
+    return validated(kind, {k: v for k, v in options.items() if v not in (None, (), [])})
 
 
 def validated(kind: type[Keys], values: dict[str, Any]) -> Any:

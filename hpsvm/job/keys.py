@@ -6,15 +6,21 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
 from hpsvm.job.spellings import (
+    as_encoding,
+    as_files,
+    as_header,
     as_metric,
     as_model,
+    as_names,
     as_numbers,
+    as_odd,
     as_one_or_more,
     as_ports,
     as_seconds,
+    as_separator,
     as_text,
     as_texts,
     as_weights,
@@ -29,6 +35,8 @@ Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 Size = Annotated[ByteSize, Field(ge=1_000_000)]
+Files = Annotated[Path | list[Path], BeforeValidator(as_files)]
+Odd = Annotated[int, Field(ge=1, le=101), AfterValidator(as_odd)]
 Texts = Annotated[list[str], BeforeValidator(as_texts)]
 
 
@@ -61,9 +69,26 @@ class SlurmKeys(Keys):
         return {**{name: value for name, value in named.items() if value}, **others}
 
 
-class DataFields(Keys):
-    train: Path = key(
-        "FILE", "The training data: a table, a LIBSVM file, arrays as FILE:X,Y, or a scene.", ...
+class TextFields(Keys):
+    """The commands that read tables have these too."""
+
+    encoding: Annotated[str, AfterValidator(as_encoding)] | None = key(
+        "NAME", "Of text files, as in cp1252. Default: UTF-8, or what a byte-order mark says."
+    )
+    separator: Annotated[str, AfterValidator(as_separator)] | None = key(
+        "CHARACTER", "Between a table's cells; or tab or space. Default: it is recognised."
+    )
+    header: Annotated[bool | None, BeforeValidator(as_header)] = key(
+        "yes|no", "Whether a table's first row names its columns. Default: it is recognised."
+    )
+
+
+class DataFields(TextFields):
+    train: Files = key(
+        "FILE",
+        "The training data: a table, a LIBSVM file, arrays as FILE:X,Y, or a scene. "
+        "Repeat it, or give a pattern, for a file per band or for several scenes.",
+        ...,
     )
     test: Path | None = key(
         "FILE", "Rows, or a second set of a scene's labels, on which to test the final model once."
@@ -71,22 +96,27 @@ class DataFields(Keys):
     label: Text | None = key(
         "COLUMN",
         "The column to predict, by name or position (default: the last); "
-        "or the field that labels polygons.",
+        "or the field that labels polygons or points.",
     )
     drop: Texts = key("COLUMN", "Leave this column out of the features. Repeatable.", [])
     categorical: Texts = key(
         "COLUMN", "Treat this column as categories, even if it holds numbers. Repeatable.", []
     )
-    labels: Path | None = key(
+    labels: Files | None = key(
         "FILE",
-        "A scene's ground truth, as a raster or polygons; or labels that are apart from the rows.",
+        "A scene's ground truth, as a raster, polygons or points, with one file for all scenes or "
+        "one for each; or labels that are apart from the rows.",
     )
     test_labels: Path | None = key("FILE", "The test rows' labels, if they are in another file.")
+    classes: Path | dict[str, Any] | None = key(
+        "FILE", "A table that gives each label a name, a colour and a code for maps."
+    )
     source: str | None = key("TEXT", "Where to get the data files; shown if one is missing.")
     train_fraction: Annotated[float, Field(gt=0, le=1)] | None = key(
         "X",
         "Train on this share of each class, and test on the rest. "
-        "Default: all rows of a table; 0.1 of a scene's pixels, or 0.5 of its blocks or polygons.",
+        "Default: all rows of a table and all points; "
+        "0.1 of a scene's pixels, or 0.5 of its blocks or polygons.",
     )
     train_per_class: Count | None = key(
         "N", "Train on N rows of each class, but on at most half of it, and test on the rest."
@@ -127,7 +157,9 @@ class SceneFields(Keys):
         "Default: 2 for blocks, polygons and spatial folds; otherwise 0.",
     )
     unlabelled: Finite | None = key(
-        "X", "The value of unlabelled pixels in a label raster. Default: its nodata value, or 0."
+        "X",
+        "The value of unlabelled pixels in a label raster. "
+        "Default: its nodata value; for classes else 0.",
     )
     nodata: Finite | None = key(
         "X", "A value that means no data in the scene, besides what its file declares."
@@ -137,6 +169,33 @@ class SceneFields(Keys):
     )
     areas: Annotated[list[Annotated[int, Field(ge=2)]], BeforeValidator(as_numbers)] = key(
         "N,..", "Add area filters of these sizes, in pixels, of each band or component.", []
+    )
+    windows: Annotated[list[Odd], BeforeValidator(as_numbers)] = key(
+        "N,..", "Add the local means, over N × N pixels, of each band or component.", []
+    )
+    smooth: Odd | None = key("N", "Give each pixel of a map the majority class of N × N pixels.")
+    standardise_bands: bool = key(
+        "", "For pca, give every band the same variance, whatever its unit.", False
+    )
+    mask: Files | None = key(
+        "FILE",
+        "A cloud or quality layer, also as FILE:BAND; or polygons around an area of interest. "
+        "Repeatable.",
+    )
+    mask_values: Annotated[list[Finite], BeforeValidator(as_numbers)] = key(
+        "X,..", "Leave out the pixels that have one of these values in the mask.", []
+    )
+    mask_bits: Annotated[list[Annotated[int, Field(ge=0, le=62)]], BeforeValidator(as_numbers)] = (
+        key(
+            "N,..", "Leave out the pixels that have one of these bits, from 0, set in the mask.", []
+        )
+    )
+    coordinates: Annotated[list[str], BeforeValidator(as_names)] = key(
+        "X,Y", "The columns that place a table's points. Default: lon and lat, or x and y.", []
+    )
+    crs: Text | None = key(
+        "NAME",
+        "Of those coordinates, as in EPSG:32633. Default: degrees, or the image's for x and y.",
     )
 
 
@@ -290,6 +349,6 @@ class WorkerFields(Keys):
 
 SECTIONS = (DataFields, SceneFields, SearchFields, TrainingFields, StudyFields, WorkerFields)
 FIELDS = {name: field for section in SECTIONS for name, field in section.model_fields.items()}
-PATH_KEYS = tuple(name for name, field in FIELDS.items() if field.annotation in (Path, Path | None))
+PATH_KEYS = tuple(name for name, field in FIELDS.items() if field.title in ("FILE", "FILE.h5"))
 SCENE_KEYS = tuple(SceneFields.model_fields)
 SPLITS = ("test", "train_fraction", "train_per_class", "train_mask")  # A job has one at most.

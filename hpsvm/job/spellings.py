@@ -1,5 +1,6 @@
 """The ways in which users write a key's value. What is not understood is left for its check."""
 
+import codecs
 import re
 from typing import Any
 
@@ -47,6 +48,47 @@ def as_numbers(value: Any) -> Any:
 def as_one_or_more(value: Any) -> Any:
     numbers = as_numbers(value)
     return numbers[0] if len(numbers) == 1 else list(numbers) or None
+
+
+def as_files(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) < 2:
+        return value[0] if value else None
+    return value
+
+
+def as_names(value: Any) -> Any:
+    return (
+        [name.strip() for name in value.split(",")] if isinstance(value, str) else as_texts(value)
+    )
+
+
+def as_odd(value: int) -> int:
+    if not value % 2:
+        raise ValueError(
+            f"a window has a pixel at its centre, so its size must be odd, not {value}"
+        )
+    return value
+
+
+def as_encoding(value: str) -> str:
+    try:
+        b"a".decode(value, "ignore")
+    except LookupError:
+        raise ValueError(f"encoding is {value!r}; try cp1252, latin-1 or utf-16") from None
+    return codecs.lookup(value).name
+
+
+def as_separator(value: str) -> str:
+    names = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+    if len(character := names.get(value.lower(), value)) != 1 or character in '"\r\n':
+        raise ValueError(f"separator is {value!r}; give one character, or tab or space")
+    return character
+
+
+def as_header(value: Any) -> Any:
+    if isinstance(value, str) and as_word(value) not in ("yes", "no", "true", "false"):
+        raise ValueError(f"header is {value!r}; say yes or no")
+    return as_word(value)
 
 
 def as_seconds(value: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
 from hpsvm.report.style import ACCENT, FAINT, INK, Plot, class_titles, colours_of, panels, short
@@ -141,9 +142,33 @@ def assessment_plots(run: Snapshot) -> Iterator[Plot]:
         yield _forecast(run) if truth.ndim == 2 else _residuals(truth, predicted, test["rows"])
 
 
+def _scene(run: Snapshot) -> Plot:
+    image, split = run.views["map_image"], run.views["map_split"]
+    figure, both = panels(11.4, np.clip(5.5 * len(split) / split.shape[1], 2, 8) + 0.6, 1, 2)
+    both[0].imshow(image, interpolation="nearest")
+    both[1].imshow(image.mean(axis=2), "gray", vmin=-400, vmax=255, interpolation="nearest")
+    sparse, handles = np.count_nonzero(split) < split.size / 50, []
+    for mark, colour, title in ((2, "#2b7bba", "test"), (1, ACCENT, "training")):
+        if not (own := split == mark).any():
+            continue
+        handles.append(Patch(facecolor=colour, label=title))
+        if sparse:  # Single pixels would be too small to see.
+            both[1].plot(*np.nonzero(own)[::-1], "s", color=colour, ms=2.5, mew=0, rasterized=True)
+        else:
+            both[1].imshow(np.where(own[..., None], to_rgba(colour), 0), interpolation="nearest")
+    for axes, title in zip(both, ("Image", "Training and test pixels"), strict=True):
+        axes.set(title=title, xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color=FAINT)
+    figure.legend(handles=handles, loc="outside lower right", ncols=2)
+    what = "The first components" if run.job.get("pca") else "Three of the bands"
+    return Plot("scene", f"{what} as colours, and where the labelled pixels lie.", figure, True)
+
+
 def map_plots(run: Snapshot) -> Iterator[Plot]:
     if "map_truth" not in run.views or not run.schema:
         return
+    if "map_image" in run.views:
+        yield _scene(run)
     maps = {"Ground truth": run.views["map_truth"], "Predicted": run.views["map_predicted"]}
     (height, width), classes = maps["Predicted"].shape, run.schema.classes
     titles = class_titles(classes, run.schema.class_names)[:_NAMED]

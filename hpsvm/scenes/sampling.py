@@ -16,15 +16,18 @@ def blocks(places: np.ndarray, size: int) -> np.ndarray:
     return np.asarray(rows * (columns.max() + 1) + columns)
 
 
-def patches(codes: np.ndarray) -> np.ndarray:
+def patches(places: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Number each connected patch of equal labels. In a label raster, they stand for polygons."""
-    numbers, count = np.zeros(codes.shape, np.int64), 0
+    places = places - places.min(axis=0)
+    codes = np.zeros(places.max(axis=0) + 1, np.int32)
+    codes[tuple(places.T)] = labels + 1
+    numbers, count = np.zeros(codes.shape, np.int32), 0
     for code, box in enumerate(ndimage.find_objects(codes), 1):
         if box:
             own, found = ndimage.label(codes[box] == code, np.ones((3, 3)))
             numbers[box] += np.where(own, own + count, 0)
             count += found
-    return numbers
+    return np.asarray(numbers[tuple(places.T)])
 
 
 def draw_groups(y: np.ndarray, groups: np.ndarray, quotas: np.ndarray, seed: int) -> np.ndarray:

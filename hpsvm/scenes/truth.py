@@ -1,174 +1,175 @@
-"""Labels and masks, from a raster or from polygons, laid on a scene's pixels."""
+"""Labels from a raster, polygons or points, as a list of a scene's pixels."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from hpsvm.errors import InputError, Notice, extra
+from hpsvm.errors import InputError, Notice
+from hpsvm.formats.arrays import holds_arrays
+from hpsvm.formats.labels import meaning
+from hpsvm.formats.paths import check_readable, locate
 from hpsvm.formats.polygons import Polygons, holds_polygons, read_polygons
-from hpsvm.formats.rasters import Grid, Raster, open_labels
+from hpsvm.formats.raster import Raster
+from hpsvm.formats.rasters import is_scene, open_scene
+from hpsvm.formats.sizes import check_memory
+from hpsvm.formats.stacks import NoOverlap, on_grid, same_grid
+from hpsvm.scenes.points import Labelling, read_points
+from hpsvm.scenes.shapes import Shapes
 
 
 @dataclass(frozen=True)
 class Truth:
-    codes: np.ndarray  # (rows, columns): 0 if unlabelled, else 1 + the label's position.
-    labels: np.ndarray  # The distinct labels, as text.
-    polygons: np.ndarray | None = None  # (rows, columns): which polygon labelled each pixel.
+    places: np.ndarray  # (pixels, 2): row and column, row by row.
+    codes: np.ndarray  # (pixels,): the position of each one's label.
+    labels: np.ndarray  # The file's distinct labels, as text.
+    shapes: np.ndarray | None = None  # (pixels,): which polygon or point labelled each.
+    points: bool = False
     legend: dict[str, str] = field(default_factory=dict)
     colours: dict[str, str] = field(default_factory=dict)
 
+    def part(self, rows: np.ndarray) -> "Truth":
+        shapes = None if self.shapes is None else self.shapes[rows]
+        return replace(self, places=self.places[rows], codes=self.codes[rows], shapes=shapes)
 
-def _no_crs(lacking: str, other: str) -> InputError:
-    return InputError(
-        f"{lacking} has no CRS, so it cannot be aligned with {other}; assign it one "
-        "(a shapefile's is in its .prj file)"
-    )
-
-
-def _no_overlap(source: str, scene: Raster) -> InputError:
-    return InputError(
-        f"{source} does not overlap {scene.source}; check the area and the CRS of both"
-    )
+    def in_order(self) -> "Truth":
+        return self.part(np.lexsort(self.places.T[::-1]))
 
 
-def _aligned(image: np.ndarray, source: str, own: Grid, scene: Raster, notice: Notice) -> Any:
-    """An image of codes on the grid `own`, resampled to the scene's grid if that differs."""
-    grid = scene.grid
-    if own.transform is None or grid.transform is None:
-        if own.shape != grid.shape:
-            raise InputError(
-                f"{source} has {own.shape[0]} × {own.shape[1]} pixels and {scene.source} has "
-                f"{grid.shape[0]} × {grid.shape[1]} with {len(scene.names)} bands; "
-                "without georeferencing on both, they must be equal"
-            )
-        return image
-    same = own.shape == grid.shape and (~own.transform @ grid.transform).almost_equals(
-        type(grid.transform).identity(), 1e-6
-    )
-    if same and (own.crs == grid.crs or not own.crs or not grid.crs):
-        return image
-    if not own.crs or not grid.crs:
-        raise _no_crs(*((scene.source, source) if own.crs else (source, scene.source)))
-    warp, moved = extra("rasterio.warp"), np.zeros(grid.shape, np.int32)
-    places = {"src_transform": own.transform, "dst_transform": grid.transform}
-    warp.reproject(image, moved, src_crs=own.crs, dst_crs=grid.crs, **places)
-    if image.any() and not moved.any():
-        raise _no_overlap(source, scene)
-    if not (same and np.array_equal(moved, image)):
-        notice(f"{source} is on another grid, so each pixel takes the nearest of its labels")
-    return moved
+def spelled(values: np.ndarray) -> np.ndarray:
+    """A raster's distinct values as labels."""
+    whole = (values % 1 == 0).all() and abs(values.astype(float)).max(initial=0) < 2**53
+    return np.array([str(each) for each in (values.astype(np.int64) if whole else values)], str)
 
 
-def _one_band(raster: Raster) -> tuple[np.ndarray, np.ndarray]:
-    if len(raster.names) != 1:
-        raise InputError(f"{raster.source} has {len(raster.names)} bands, but labels have one")
-    rows, columns = raster.grid.shape
-    values, missing = raster.read((slice(0, rows), slice(0, columns)))
-    return values[..., 0], missing[..., 0]
+def _pixels(
+    raster: Raster, scene: Raster, mark: float | None, notice: Notice
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scene's pixels that have a value in the raster, and those values."""
+    if len(raster.bands) != 1:
+        raise InputError(f"{raster.source} has {len(raster.bands)} bands, but labels have one")
+    aligned, places, values, size = on_grid(raster, scene), [], [], 0
+    for window in aligned.windows():
+        image, missing = (each[..., 0] for each in aligned.read(window, mark))
+        places.append(np.argwhere(~missing) + np.array([each.start for each in window]))
+        values.append(image[~missing])
+        check_memory(raster.source, 3 * (size := size + places[-1].nbytes), held=size)
+    if not same_grid(raster, scene):
+        if not size:
+            raise NoOverlap(raster.source, scene.source)
+        notice(f"{raster.source} is on another grid, so each pixel takes the nearest of its labels")
+    return np.concatenate(places), np.concatenate(values)
 
 
 def _from_raster(
     path: Path, scene: Raster, unlabelled: float | None, classes: bool, notice: Notice
 ) -> Truth:
-    with open_labels(path) as raster:
-        values, missing = _one_band(raster)
-    guessed = unlabelled is None
-    if not guessed or raster.nodata is None:
-        missing = missing | (values == (unlabelled or 0))
-    distinct, inverse = np.unique(values[~missing], return_inverse=True)
+    with open_scene(path, (2,)) as raster:
+        nodata, guessed = raster.bands[0].nodata, unlabelled is None
+        mark = 0 if guessed and classes and nodata is None else unlabelled
+        places, values = _pixels(raster, scene, mark, notice)
+    distinct, codes = np.unique(values, return_inverse=True)
     if not len(distinct):
         raise InputError(f"{path} labels no pixel: all are {unlabelled or 0:g} or nodata")
-    if guessed and classes and raster.nodata is None and distinct[0] < 0:
+    if guessed and nodata is None and distinct[0] < 0 and classes:
         raise InputError(
             f"{path} holds the label {distinct[0]:g}; say with --unlabelled "
             "which value marks pixels without a label"
         )
     if guessed and classes and 0 in distinct:
         notice(
-            f"0 is a class in {path}, whose nodata value is {raster.nodata:g}; "
+            f"0 is a class in {path}, whose nodata value is {nodata:g}; "
             "if it means no label, give --unlabelled 0"
         )
-    codes = np.zeros(values.shape, np.int32)
-    codes[~missing] = inverse + 1
-    whole = (distinct % 1 == 0).all() and abs(distinct.astype(float)).max() < 2**53
-    labels = np.array([str(each) for each in (distinct.astype(np.int64) if whole else distinct)])
-    codes = _aligned(codes, str(path), raster.grid, scene, notice)
-    return Truth(codes, labels, None, raster.legend, raster.colours)
+    if guessed and not classes and nodata is None and (zeros := np.count_nonzero(values == 0)):
+        notice(f"0 is a value at {zeros:,} pixels of {path}; if it means none, give --unlabelled 0")
+    legend, colours = raster.legend, raster.colours
+    return Truth(places, codes, spelled(distinct), legend=legend, colours=colours).in_order()
 
 
-def _burner(polygons: Polygons, scene: Raster) -> Callable[[list[int]], np.ndarray]:
-    """A function that draws some polygons in turn, as 1 + their position, on pixel centres."""
-    rasterio, grid = extra("rasterio"), scene.grid
-    if not grid.crs:
-        raise _no_crs(scene.source, polygons.source)
-    if not polygons.crs:
-        raise _no_crs(polygons.source, scene.source)
-    shapes, shapely, warp = polygons.shapes, extra("shapely"), extra("rasterio.warp")
-    if (crs := rasterio.CRS.from_user_input(polygons.crs)) != grid.crs:
-        if crs.is_geographic and (abs(shapely.bounds(shapes)) > 360).any():
-            raise InputError(
-                f"{polygons.source} names no CRS, or a wrong one: its coordinates are not degrees"
-            )
-
-        def move(points: np.ndarray) -> np.ndarray:
-            return np.column_stack(warp.transform(crs, grid.crs, *points.T))
-
-        try:
-            shapes = shapely.transform(shapes, move)
-        except extra("rasterio._err").CPLE_BaseError:  # Beyond what the scene's CRS can express.
-            raise _no_overlap(polygons.source, scene) from None
-
-    def burn(order: list[int]) -> np.ndarray:
-        image = np.zeros(grid.shape, np.int32)
-        if drawn := [(shapes[k], k + 1) for k in order if shapes[k]]:
-            extra("rasterio.features").rasterize(drawn, out=image, transform=grid.transform)
-        if not image.any():
-            raise _no_overlap(polygons.source, scene)
-        return image
-
-    return burn
-
-
-def _from_polygons(path: Path, scene: Raster, label: str | None, notice: Notice) -> Truth:
-    polygons = read_polygons(path)
-    texts = polygons.labels(label)
-    if not any(texts):
-        raise InputError(f"none of the polygons in {path} has a label")
-    labels, codes = np.unique(["", *texts], return_inverse=True)
-    order = sorted((k for k, text in enumerate(texts) if text), key=texts.__getitem__)
-    burn = _burner(polygons, scene)
-    # Polygons are sorted by label, so the two orders differ just where different labels overlap.
-    numbers, reverse = burn(order), burn(order[::-1])
-    if unused := len(texts) - len(set(np.unique([numbers, reverse])) - {0}):
-        notice(f"{unused} of the {len(texts)} polygons in {path} have no label or no pixel")
-    if (disputed := codes[numbers] != codes[reverse]).any():
+def _burnt(
+    shapes: Shapes, codes: np.ndarray, notice: Notice
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Places, the part at each, and all the parts that have a pixel. Code 0 is no label."""
+    order = np.argsort(codes, kind="stable")[np.count_nonzero(codes == 0) :]
+    pieces = [np.empty((0, 4), int)]
+    for window in shapes.strips():
+        # Parts are sorted by label, so the two orders differ just where different labels overlap.
+        last, first = shapes.burn(window, order), shapes.burn(window, order[::-1])
+        rows, columns = np.nonzero(last)
+        pieces.append(
+            np.c_[rows + window[0].start, columns, last[last > 0] - 1, first[last > 0] - 1]
+        )
+    found = np.concatenate(pieces)
+    if (disputed := codes[found[:, 2]] != codes[found[:, 3]]).any():
         notice(f"{disputed.sum():,} pixels lie in polygons of different labels, and are left out")
-    return Truth(np.where(disputed, 0, codes[numbers]).astype(np.int32), labels[1:], numbers)
+    return found[~disputed, :2], found[~disputed, 2], np.unique(found[:, 2:])
 
 
-def read_truth(
-    path: Path,
-    scene: Raster,
-    label: str | None,
-    unlabelled: float | None,
-    classes: bool,
-    notice: Notice,
-) -> Truth:
-    """`label` names the polygons' field. `classes` is false if the labels are quantities."""
-    if holds_polygons(path):
-        return _from_polygons(path, scene, label, notice)
-    return _from_raster(path, scene, unlabelled, classes, notice)
+def _from_shapes(polygons: Polygons, scene: Raster, label: str | None, notice: Notice) -> Truth:
+    if not any(texts := polygons.labels(label)):
+        raise InputError(f"none of the shapes in {polygons.source} has a label")
+    labels, codes = np.unique(["", *texts], return_inverse=True)
+    shapes = Shapes(polygons, scene)
+    codes = codes[1:][shapes.records]
+    if shapes.points:
+        parts = used = np.flatnonzero((codes > 0) & scene.grid.holds(shapes.bounds[:, :2]))
+        places = shapes.bounds[parts, 1::-1].astype(int)
+    else:
+        places, parts, used = _burnt(shapes, codes, notice)
+    if not len(used):
+        raise NoOverlap(polygons.source, scene.source)
+    if unused := len(texts) - len(np.unique(shapes.records[used])):
+        kind = "points" if shapes.points else "polygons"
+        notice(
+            f"{unused} of the {len(texts)} {kind} in {polygons.source} have no label or no pixel"
+        )
+    return Truth(places, codes[parts] - 1, labels[1:], parts, shapes.points).in_order()
 
 
-def read_mask(path: Path, scene: Raster, notice: Notice) -> np.ndarray:
+def one_per_pixel(truth: Truth, classes: bool, notice: Notice) -> Truth:
+    """Points that share a pixel count once: with their mean, or not at all if classes differ."""
+    if not truth.points:
+        return truth
+    _, first, pixel = np.unique(truth.places, axis=0, return_index=True, return_inverse=True)
+    if len(first) == len(pixel):
+        return truth
+    meanings = [meaning(label) for label in truth.labels.tolist()]
+    if not classes and not any(isinstance(each, str) for each in meanings):
+        notice(
+            f"{len(pixel) - len(first):,} points share a pixel with another, which gets their mean"
+        )
+        means = np.bincount(pixel, np.array(meanings)[truth.codes]) / np.bincount(pixel)
+        distinct, codes = np.unique(means, return_inverse=True)
+        return replace(truth.part(first), codes=codes, labels=spelled(distinct))
+    kinds = np.array([meanings.index(each) for each in meanings])[truth.codes]
+    disputed = np.bincount(pixel, kinds != kinds[first[pixel]]) > 0
+    notice(
+        f"{len(pixel) - len(first):,} points share a pixel with another, and count once"
+        + f"; {disputed.sum():,} pixels with different labels are left out" * bool(disputed.any())
+    )
+    return truth.part(first[~disputed])
+
+
+def holds_image(path: Path) -> bool:
+    check_readable(locate(path)[0])
+    return not holds_polygons(path) and (holds_arrays(path) or is_scene(path))
+
+
+def read_truth(path: Path, scene: Raster, given: Labelling, classes: bool, notice: Notice) -> Truth:
+    """`classes` is false if the labels are quantities. Points may share a pixel."""
+    if holds_image(path):
+        return _from_raster(path, scene, given.unlabelled, classes, notice)
+    polygons = read_polygons(path) if holds_polygons(path) else read_points(path, given, notice)
+    if given.crs and not polygons.crs:
+        polygons = replace(polygons, crs=given.crs)
+    return _from_shapes(polygons, scene, given.label, notice)
+
+
+def marked_places(path: Path, scene: Raster, notice: Notice) -> np.ndarray:
     """The pixels that are inside the polygons, or neither 0 nor nodata in the raster."""
     if holds_polygons(path):
-        polygons = read_polygons(path)
-        return _burner(polygons, scene)(list(range(len(polygons.shapes)))) > 0
-    with open_labels(path) as raster:
-        values, missing = _one_band(raster)
-    inside = ((values != 0) & ~missing).astype(np.int32)
-    return np.asarray(_aligned(inside, str(path), raster.grid, scene, notice) > 0)
+        shapes = Shapes(read_polygons(path), scene)
+        return _burnt(shapes, np.ones(len(shapes.all), int), notice)[0]
+    with open_scene(path, (2,)) as raster:
+        return _pixels(raster, scene, 0, notice)[0]

@@ -4,12 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpsvm.data.inputs import Inputs, Overview, TestSet
+from hpsvm.data.inputs import Inputs, TestSet
+from hpsvm.data.overview import Overview
+from hpsvm.dataset import Dataset
 from hpsvm.engine.flows import Steps
 from hpsvm.engine.streaming import Stream
 from hpsvm.fitted import Predictor
 from hpsvm.formats.maps import NO_CLASS
 from hpsvm.models.forecasts import forecast
+from hpsvm.scenes.smoothing import smoothed, smoothed_at
 from hpsvm.scoring.held_out import HeldOut, answers
 from hpsvm.store.trials import Columns
 from hpsvm.summary import Figures
@@ -58,6 +61,14 @@ def of_forecast(predictor: Predictor, test: TestSet) -> Outcome:
     return Outcome(assess_values(test.y - means, values - means), views, None)
 
 
+def _smoothed(
+    stream: Stream, classes: np.ndarray, places: np.ndarray, around: Dataset, size: int
+) -> Steps[np.ndarray]:
+    others = np.empty(len(around.X), int)
+    yield stream.round(around.X, "predict", others.__setitem__)
+    return smoothed_at(places, np.r_[places, around.columns["place"]], np.r_[classes, others], size)
+
+
 class Testing:
     """`done` counts the test rows so far."""
 
@@ -90,6 +101,8 @@ class Testing:
                 curves.add(test.y[rows], levels)
 
         yield stream.round(test.X, "predict_with_levels", take)
+        if test.smoothing and (recipe := stream.predictor.recipe):
+            chosen = yield from _smoothed(stream, chosen, *test.smoothing, recipe.smooth)
         ranks = decisions if len(schema.classes) == 2 else None
         figures = assess_classes(test.y, chosen, test.classes, schema.class_names, ranks)
         table = _table(test.places, test.y, chosen, decisions)
@@ -104,8 +117,11 @@ def of_overview(stream: Stream, overview: Overview) -> Steps[Views]:
         predicted[tuple(overview.cells[rows].T)] = result
 
     yield stream.round(overview.X, "predict", take)
+    if (recipe := stream.predictor.recipe) and recipe.smooth > 1 and overview.step == 1:
+        predicted = smoothed(predicted, recipe.smooth)
     maps = {"map_truth": overview.truth, "map_predicted": predicted}
     kind = np.int16 if classifies else np.float32
     return {name: each.astype(kind) for name, each in maps.items()} | {
-        "map_step": np.array(overview.step)
+        "map_step": np.array(overview.step),
+        **overview.views,
     }

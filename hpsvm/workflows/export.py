@@ -67,8 +67,8 @@ def _obstacles(predictor: Predictor) -> Iterator[str]:
         yield "a forecast"
     if texts := [title_of(schema, k) for k, names in enumerate(schema.categories) if names]:
         yield f"the one-hot encoding of {listed(texts)} (encode or drop those columns first)"
-    if recipe and (recipe.areas or recipe.axes.size):
-        yield "features that are made from a whole scene (tune without --pca and --areas)"
+    if recipe and not recipe.plain:
+        yield "features made from a whole scene (tune without --pca, --areas and --windows)"
     if predictor.scaling.reduction:
         yield "features that select or pca has made"
     if schema.first_index == 0 and predictor.scaling.method != "none":
@@ -135,6 +135,8 @@ def export(results: Path, stem: Path) -> Iterator[str]:
             f"{number} = {label}" for number, label in zip(labels, schema.classes, strict=True)
         )
         yield f"the format has only whole numbers as labels, so {', '.join(pairs)}"
+    if predictor.recipe and predictor.recipe.smooth > 1:
+        yield "the format has no majority filter, so its labels are those before --smooth"
     if predictor.recipe:
         bands = ", ".join(str(band + 1) for band in predictor.recipe.used)
         yield f"its features 1, 2, ... are the bands {bands}"

@@ -1,7 +1,8 @@
 """How a file is understood, as plain data."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,13 @@ from hpsvm.formats import read_training_rows
 from hpsvm.formats.arrays import holds_arrays, open_arrays
 from hpsvm.formats.cells import is_missing
 from hpsvm.formats.columns import texts
+from hpsvm.formats.headers import Dialect
 from hpsvm.formats.labels import meaning
-from hpsvm.formats.paths import locate
+from hpsvm.formats.paths import locate, matching
 from hpsvm.formats.polygons import holds_polygons, read_polygons
-from hpsvm.formats.rasters import is_scene, open_scene
+from hpsvm.formats.rasters import is_scene
 from hpsvm.formats.selection import ColumnChoice
+from hpsvm.scenes.sources import open_one_scene
 
 Facts = dict[str, Any]
 _MANY = 20
@@ -72,8 +75,9 @@ def _rows(data: Dataset) -> Facts:
     return facts
 
 
-def _scene(path: Path) -> Facts:
-    with open_scene(path) as scene:
+def _scene(files: Sequence[Path]) -> Facts:
+    with ExitStack() as stack:
+        scene = open_one_scene(files, stack)
         bands = len(scene.names)
         low, high, gaps = np.full(bands, np.inf), np.full(bands, -np.inf), np.zeros(bands, int)
         counts: Counter[float] = Counter()
@@ -92,11 +96,18 @@ def _scene(path: Path) -> Facts:
         "missing": int(gaps.sum()),
     }
     facts["crs"] = str(scene.grid.crs) if scene.grid.crs else None
-    facts["nodata"] = None if scene.nodata is None else f"{scene.nodata:g}"
+    marks = dict.fromkeys(f"{band.nodata:g}" for band in scene.bands if band.nodata is not None)
+    facts["nodata"] = ", ".join(marks) or None
     facts["bands"] = [
-        {"position": k + 1, "name": name, "type": "number", "missing": int(gaps[k])}
+        {
+            "position": k + 1,
+            "name": band.name,
+            "type": band.unfit or "number",
+            "missing": int(gaps[k]),
+        }
+        | ({"scale": band.scale, "offset": band.offset} if band.scaled else {})
         | ({"min": float(low[k]), "max": float(high[k])} if low[k] <= high[k] else {})
-        for k, name in enumerate(scene.names)
+        for k, band in enumerate(scene.bands)
     ]
     if 0 < len(counts) <= MAX_CLASSES:
         facts["label"] = _tally(zip(texts(np.array(list(counts))), counts.values(), strict=True))
@@ -128,18 +139,21 @@ def _variables(path: Path) -> Facts:
     return {"kind": "arrays", "variables": listing}
 
 
-def inspect(path: Path, choice: ColumnChoice, notice: Notice) -> Facts:
+def inspect(files: Sequence[Path], choice: ColumnChoice, dialect: Dialect, notice: Notice) -> Facts:
+    path, *others = files = [file for each in files for file in matching(each)]
+    if others:
+        return _scene(files)
     if holds_polygons(path):
         return _polygons(path, choice.label)
     arrays = _variables(path) if holds_arrays(path) else {}
     if is_scene(path):
-        return arrays | _scene(path)
+        return arrays | _scene(files)
     name, image = locate(path)[1], None
     chosen = [each for each in arrays.get("variables", ()) if name in ("", each["name"])]
     if len(chosen) == 1 and "values" in chosen[0] and not choice.named:  # It may be ground truth.
         image = arrays | {"label": _tally(chosen[0]["values"].items())}
     try:
-        facts = arrays | _rows(read_training_rows(path, choice, notice))
+        facts = arrays | _rows(read_training_rows(path, choice, notice, dialect))
     except InputError as error:
         if not image and (not arrays or name or choice.named):
             raise

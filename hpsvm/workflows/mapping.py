@@ -1,75 +1,177 @@
 """Applying a model to every pixel of a scene, a tile at a time."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from hpsvm.engine.dispatch import Dispatcher, Progress
 from hpsvm.engine.streaming import Stream
-from hpsvm.errors import InputError
+from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Predictor, Recipe
+from hpsvm.formats.encoding import title_of
 from hpsvm.formats.maps import NO_CLASS, Map, write_map
-from hpsvm.formats.rasters import Raster
+from hpsvm.formats.raster import Raster
+from hpsvm.formats.selection import listed
 from hpsvm.formats.sizes import check_memory
+from hpsvm.models.likeness import Sample, unlikeness
 from hpsvm.scenes.bands import match_bands
-from hpsvm.scenes.features import tiles
+from hpsvm.scenes.features import spectra, tiles, windows_for
+from hpsvm.scenes.masks import Masks, by_layer, hiding, masked
+from hpsvm.scenes.smoothing import smoothed
+from hpsvm.scenes.sources import open_one_scene
 from hpsvm.workflows.observer import Observer
 
 
-def recipe_for(
-    predictor: Predictor, scene: Raster, nodata: float | None, observer: Observer
+@dataclass(frozen=True)
+class MapOptions:
+    """Where they are not given, the model's hold."""
+
+    confidence: bool = False
+    tile: int | None = None
+    nodata: float | None = None
+    smooth: int | None = None
+    masks: Masks = field(default_factory=Masks)
+
+
+def _trained_recipe(predictor: Predictor) -> Recipe:
+    """A table's columns count as bands."""
+    schema, features = predictor.schema, len(predictor.scaling.offset)
+    if schema.sparse:
+        raise InputError("this model takes sparse features, so it cannot map a scene")
+    if texts := [title_of(schema, k) for k, names in enumerate(schema.categories) if names]:
+        raise InputError(
+            f"this model takes text, so it cannot map a scene; "
+            f"tune it with --drop for {listed(texts)}"
+        )
+    bands = schema.features or ("",) * features
+    return predictor.recipe or Recipe(bands, tuple(range(features)), scaled=bool(schema.lows))
+
+
+def _with_masks(
+    scene: Raster, recipe: Recipe, masks: Masks, stack: ExitStack, notice: Notice
+) -> Raster:
+    if not masks.values and not masks.bits:
+        masks = replace(masks, values=recipe.mask_values, bits=recipe.mask_bits)
+    elif not masks.files and not recipe.mask_bands:
+        raise InputError("mask_values and mask_bits say what a mask hides; give that too")
+    if masks.files:
+        return masked([scene], masks, stack, notice)[0]
+    try:
+        bands = match_bands(scene, recipe.bands, recipe.mask_bands, lambda message: None)
+    except InputError:
+        bands = ()
+    for band in bands:
+        notice(f"band {scene.title(band)} is the mask, as it was in training")
+        scene = hiding(scene, by_layer(scene.only(str(band + 1)), scene, masks))
+    if not bands and (masks.values or masks.bits):
+        notice("the model was trained with a mask, but this scene has none; --mask gives one")
+    return scene
+
+
+def _in_training_units(
+    predictor: Predictor, scene: Raster, recipe: Recipe, notice: Notice
 ) -> Recipe:
-    """The training recipe, in terms of this scene's bands. A table's columns count as bands."""
-    if predictor.schema.sparse or any(predictor.schema.categories):
-        raise InputError("this model takes text or sparse features, so it cannot map a scene")
-    features = len(predictor.scaling.offset)
-    recipe = predictor.recipe or Recipe(
-        predictor.schema.features or ("",) * features, tuple(range(features))
+    """Training data that declared no scale may have been in either unit."""
+    if recipe.units_declared or not any(scene.bands[k].scaled for k in recipe.used):
+        return recipe
+    if recipe.scaled:
+        windows, depth = list(scene.windows()), 1 + len(recipe.areas)
+
+        def unlike(scaled: bool) -> str:
+            some = spectra(scene, replace(recipe, scaled=scaled), windows[:: len(windows) // 9 + 1])
+            X = np.vstack([X[:: len(X) // 1000 + 1] for _, _, X in some])
+            return unlikeness(predictor, X, slice(0, recipe.layers * depth, depth))
+
+        recipe = replace(recipe, scaled=not unlike(True) or bool(unlike(False)))
+    fate = "applied, though the training data declared none"
+    fate = fate if recipe.scaled else "not applied, as the model was trained on stored values"
+    shifts = any(scene.bands[k].offset for k in recipe.used) and not recipe.scaled
+    notice(
+        f"the scale and offset that {scene.source} declares are {fate}"
+        + "; the map is wrong if those had another offset" * shifts
     )
-    order = match_bands(scene, recipe.bands, observer.notice)
-    nodata = recipe.nodata if nodata is None else nodata
-    return replace(recipe, used=tuple(order[band] for band in recipe.used), nodata=nodata)
+    return recipe
+
+
+def prepare(
+    predictor: Predictor,
+    files: Sequence[Path],
+    options: MapOptions,
+    stack: ExitStack,
+    notice: Notice,
+) -> tuple[Raster, Recipe]:
+    """The masked scene, and the training recipe in terms of its bands."""
+    recipe, scene = _trained_recipe(predictor), open_one_scene(files, stack)
+    used = match_bands(scene, recipe.bands, recipe.used, notice)
+    if bad := [scene.title(k) for k in used if scene.bands[k].unfit not in ("", "alpha")]:
+        notice(f"the model uses bands that {scene.source} marks as bad: {listed(bad)}")
+    scene = _with_masks(scene, recipe, options.masks, stack, notice)
+    nodata = recipe.nodata if options.nodata is None else options.nodata
+    recipe = replace(recipe, used=used, nodata=nodata, smooth=options.smooth or recipe.smooth)
+    recipe = replace(recipe, units_declared=recipe.units_declared and recipe.scaled)
+    return scene, _in_training_units(predictor, scene, recipe, notice)
 
 
 def draw_map(
     dispatcher: Dispatcher,
     predictor: Predictor,
-    scene: Raster,
-    recipe: Recipe,
-    tile: int | None,
-    confident: bool,
+    prepared: tuple[Raster, Recipe],
+    options: MapOptions,
+    probable: bool,
     observer: Observer,
 ) -> Map:
-    shape, classes = scene.grid.shape, predictor.schema.classes
-    # The map is copied as it is written. Area profiles are held whole, in single precision.
-    pixel_bytes = (4 if classes else 16) + confident + 4 * recipe.features * bool(recipe.areas)
+    (scene, recipe), classes = prepared, len(predictor.schema.classes)
+    shape, sample, done = scene.grid.shape, Sample(), 0
+    # Area profiles are held whole, in single precision.
+    pixel_bytes = (4 if classes else 16) + options.confidence + 6 * classes * probable
+    pixel_bytes += 4 * recipe.features * bool(recipe.areas)
     check_memory(f"the map of {scene.source}", pixel_bytes * shape[0] * shape[1])
     values = np.full(shape, NO_CLASS, np.int16) if classes else np.full(shape, np.nan)
-    confidence, done = np.zeros(shape, np.uint8) if confident else None, 0
+    confidence = np.zeros(shape, np.uint8) if options.confidence else None
+    shares = np.full((classes, *shape), np.nan, np.float32) if probable else None
 
     def batches() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         nonlocal done
-        for (down, across), valid, X in tiles(scene, recipe, list(scene.windows(tile))):
+        for (down, across), valid, X in tiles(
+            scene, recipe, windows_for(scene, recipe, options.tile)
+        ):
             observer.check()
+            sample.add(X)
             rows, columns = np.nonzero(valid)
             done += valid.size - len(X)
             yield (rows + down.start) * shape[1] + columns + across.start, X
 
-    method = "predict_with_confidence" if confident else "predict"
-    for places, rows, result in Stream(dispatcher, predictor)(batches(), method):
+    method = "predict_with_confidence" if options.confidence else "predict"
+    stream = Stream(dispatcher, predictor)(
+        batches(), "labelled_probabilities" if probable else method
+    )
+    for places, rows, result in stream:
         if confidence is not None:
             result, confidence.flat[places[rows]] = result
-        values.flat[places[rows]], done = result, done + len(result)
+        if shares is not None:
+            result, shares.reshape(classes, -1)[:, places[rows]] = result[:, 0], result[:, 1:].T
+        values.reshape(-1)[places[rows]], done = result, done + len(result)
         observer.progress(Progress("map", done, values.size, None))
-    return Map(scene.grid, predictor.schema, values, confidence)
+    if unlike := unlikeness(predictor, sample.rows):
+        observer.notice(f"{scene.source} is {unlike}")
+    if recipe.smooth > 1 and not probable:
+        rough, values = values, smoothed(values, recipe.smooth)
+        if confidence is not None:
+            confidence[rough != values] = 0
+    return Map(scene.grid, predictor.schema, values, confidence, shares)
 
 
-def save_map(out: Path, chart: Map, source: Path) -> str:
-    gaps = chart.values == NO_CLASS if chart.schema.classes else np.isnan(chart.values)
-    if gaps.all():
-        raise InputError(f"every pixel of {source} is nodata in some band that the model uses")
+def save_map(out: Path, chart: Map, source: str) -> str:
+    gaps = np.count_nonzero(
+        chart.values == NO_CLASS if chart.schema.classes else np.isnan(chart.values)
+    )
+    if gaps == chart.values.size:
+        raise InputError(
+            f"every pixel of {source} is masked, or nodata in some band that the model uses"
+        )
     marker = write_map(out, chart)
     line = "wrote a map of {:,} × {:,} pixels to {}".format(*chart.grid.shape, out)
-    return line + (f"; {gaps.sum():,} have no data, and are {marker}" if gaps.any() else "")
+    return line + (f"; {gaps:,} have no data, and are {marker}" if gaps else "")

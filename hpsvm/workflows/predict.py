@@ -1,8 +1,8 @@
 """Applying a stored model to a file of rows or to a scene."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,14 @@ from hpsvm.errors import InputError
 from hpsvm.families import FAMILIES
 from hpsvm.fitted import Predictor
 from hpsvm.formats import Identifiers, read_batches_like, read_rows_like
+from hpsvm.formats.arrays import holds_arrays
 from hpsvm.formats.encoding import check_series
+from hpsvm.formats.headers import Dialect
 from hpsvm.formats.maps import check_map_format, map_files
 from hpsvm.formats.overwrites import check_outputs
+from hpsvm.formats.paths import is_pattern, matching
 from hpsvm.formats.predictions import check_format, write_columns, write_predictions
-from hpsvm.formats.rasters import is_scene, open_scene
+from hpsvm.formats.rasters import is_scene
 from hpsvm.formats.text import count_lines
 from hpsvm.job.file import input_files
 from hpsvm.job.job import WorkerKeys
@@ -26,10 +29,11 @@ from hpsvm.matrix import Matrix
 from hpsvm.models import prediction
 from hpsvm.models.error_bars import Posterior, posterior_need
 from hpsvm.models.forecasts import forecast
+from hpsvm.models.likeness import Sample, unlikeness
 from hpsvm.store.results import read_model, read_summary
 from hpsvm.summary import Summary
 from hpsvm.workflows.backends import Host
-from hpsvm.workflows.mapping import draw_map, recipe_for, save_map
+from hpsvm.workflows.mapping import MapOptions, draw_map, prepare, save_map
 from hpsvm.workflows.observer import Observer
 from hpsvm.workflows.origins import results_and_inputs
 
@@ -37,23 +41,29 @@ from hpsvm.workflows.origins import results_and_inputs
 @dataclass(frozen=True)
 class Request:
     results: Path
-    source: Path | None
-    confidence: bool = False
-    tile: int | None = None
-    nodata: float | None = None
+    sources: Sequence[Path]  # Files or patterns.
     probabilities: bool = False
     error_bars: bool = False
     steps: int | None = None
     decision_values: bool = False
     id: str | None = None
+    map: MapOptions = field(default_factory=MapOptions)
+    dialect: Dialect = field(default_factory=Dialect)
 
 
 def _write_forecast(
-    predictor: Predictor, steps: int, source: Path | None, out: Path, observer: Observer
+    predictor: Predictor,
+    steps: int,
+    source: Path | None,
+    out: Path,
+    dialect: Dialect,
+    observer: Observer,
 ) -> str:
     model, scaling, schema, history = predictor.model, predictor.scaling, predictor.schema, None
     if source:
-        history = check_series(read_rows_like(source, schema, observer.notice, labelled=False)).X
+        history = check_series(
+            read_rows_like(source, schema, observer.notice, labelled=False, dialect=dialect)
+        ).X
         if len(history) < (lag := model.rows[0]):
             raise InputError(f"{source} has {len(history):,} times, but the model's lag is {lag}")
         history = scaling.apply(history[:, : schema.count])
@@ -118,11 +128,15 @@ def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> 
             else "steps applies to a model that was tuned with --model forecast"
         )
     if mapping and (forecasts or request.error_bars):
-        raise InputError(f"forecasts and error bars need rows, but {request.source} is a scene")
+        raise InputError(f"forecasts and error bars need rows, but {request.sources[0]} is a scene")
     if forecasts and request.error_bars:
         raise InputError("a forecast has no error bars")
-    if (request.confidence or request.probabilities) and not predictor.schema.classes:
-        asked = "confidence applies" if request.confidence else "probabilities apply"
+    options = request.map
+    if (
+        options.confidence or request.probabilities or options.smooth
+    ) and not predictor.schema.classes:
+        asked = "probabilities apply" if request.probabilities else "confidence applies"
+        asked = "smooth applies" if options.smooth else asked
         raise InputError(f"{asked} to classes, but this model predicts a quantity")
     if request.decision_values and (
         mapping or request.probabilities or not predictor.schema.classes
@@ -136,43 +150,60 @@ def _check(request: Request, predictor: Predictor, mapping: bool, out: Path) -> 
             "--probability, which repeats no trial"
         )
     if mapping:
-        if request.probabilities:
-            raise InputError("for a scene, --confidence adds the probability of each pixel's class")
-        check_map_format(out, request.confidence)
+        if request.probabilities and (options.confidence or options.smooth):
+            raise InputError("a file of probabilities has neither a confidence band nor smoothing")
+        check_map_format(out, options.confidence, request.probabilities)
         return
     check_format(out, ".txt, .csv or .npy for rows")
-    if request.confidence or request.tile or request.nodata is not None:
+    if options != MapOptions():
         raise InputError(
-            f"confidence, tile and nodata apply to scenes; {request.source} holds rows"
+            "confidence, tile, nodata, smooth and mask apply to scenes; "
+            f"{request.sources[0] if request.sources else 'this input'} holds rows"
         )
     check_takes_rows(predictor)
 
 
 def check_takes_rows(predictor: Predictor) -> None:
-    if (recipe := predictor.recipe) and (recipe.areas or recipe.axes.size):
+    if predictor.recipe and not predictor.recipe.plain:
         raise InputError("this model makes its features from a whole scene, so it cannot take rows")
 
 
 def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Observer) -> str:
     """Write the predictions to `keys.out`, and return a line that says so."""
-    source, out = request.source, keys.out
-    inputs = [*results_and_inputs(request.results), source, *input_files(dict(keys))]
+    out, masks = keys.out, request.map.masks.files
+    # A pattern does not take the mask, or the last map, for a band.
+    others = {path.resolve() for path in (out, *masks)}
+    files = [
+        f
+        for path in request.sources
+        for f in matching(path)
+        if f == path or f.resolve() not in others
+    ]
+    for file in filter(is_pattern, files):
+        raise InputError(f"no file matches {file}")
+    source = next(iter(files), None)
+    inputs = [*results_and_inputs(request.results), *files, *masks, *input_files(dict(keys))]
     check_outputs(map_files(out), inputs)
-    predictor, mapping = read_model(request.results), source is not None and is_scene(source)
+    predictor = read_model(request.results)
+    mapping = source is not None and (is_scene(source) or (len(files) > 1 and holds_arrays(source)))
+    if len(files) > 1 and not mapping:
+        raise InputError(f"several files must be the bands of a scene, but {source} holds rows")
     _check(request, predictor, mapping, out)
     if request.steps:
-        return _write_forecast(predictor, request.steps, source, out, observer)
+        return _write_forecast(predictor, request.steps, source, out, request.dialect, observer)
     if not source:
         raise InputError("give the INPUT to predict, after the results file")
     classes, ids = predictor.schema.classes, Identifiers(request.id, []) if request.id else None
-    batches = read_batches_like(source, predictor.schema, observer.notice, ids)
+    sample = Sample()
+    batches = sample.passing(
+        read_batches_like(source, predictor.schema, observer.notice, ids, request.dialect)
+    )
     if request.error_bars:
         values = _error_bars(predictor, read_summary(request.results), batches)
         return _write(request, out, values, classes, ids)
     with ExitStack() as stack:
         if mapping:
-            scene = stack.enter_context(open_scene(source))
-            recipe = recipe_for(predictor, scene, request.nodata, observer)
+            prepared = prepare(predictor, files, request.map, stack, observer.notice)
         if read_summary(request.results)["status"] != "complete":
             observer.notice(f"the job of {request.results} is not complete; its model may change")
         need = prediction.prediction_need(predictor.model)
@@ -180,11 +211,13 @@ def predict_file(request: Request, keys: WorkerKeys, host: Host, observer: Obser
         dispatcher = Dispatcher(executor, observer.check)
         if mapping:
             chart = draw_map(
-                dispatcher, predictor, scene, recipe, request.tile, request.confidence, observer
+                dispatcher, predictor, prepared, request.map, request.probabilities, observer
             )
-            return save_map(out, chart, source)
+            return save_map(out, chart, prepared[0].source)
         method = "labelled_probabilities" if request.probabilities else "predict"
         method = "labelled_decision_values" if request.decision_values else method
         expected = count_lines(source)
         values = predict_rows(dispatcher, predictor, batches, method, expected, observer.progress)
+    if unlike := unlikeness(predictor, sample.rows):
+        observer.notice(f"{source} is {unlike}")
     return _write(request, out, values, classes, ids)

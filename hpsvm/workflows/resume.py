@@ -87,7 +87,7 @@ def _changes(fingerprints: dict[str, str], old: Job, inputs: Inputs) -> list[str
         return changes
     # A change of these keys changes the fingerprints, and names the cause better than they do.
     data_keys = ("cv", "train_fraction", "train_per_class", "label", "drop", "categorical")
-    for key in (*data_keys, "pca", *SCENE_KEYS):
+    for key in (*data_keys, "pca", *(key for key in SCENE_KEYS if key != "smooth")):
         changes += changed(
             key, getattr(old, key) or "the default", getattr(job, key) or "the default"
         )
@@ -142,7 +142,11 @@ def _is_widened(keys: dict[str, Any], fingerprints: dict[str, str], inputs: Inpu
     if changes:
         raise _another_job(job, changes)
     more_rows = bool(job.out_of_fold and not old.out_of_fold)
-    return earlier != strategy or old.probability != job.probability or more_rows
+    return (
+        earlier != strategy
+        or any(getattr(old, k) != getattr(job, k) for k in ("probability", "smooth"))
+        or more_rows
+    )
 
 
 def _another_job(job: Job, changes: list[str]) -> InputError:
@@ -226,6 +230,9 @@ def starting_point(job: Job, overwrite: bool, notice: Notice) -> Start:
     assert summary
     finished &= summary["status"] == "complete" and summary["search_finished"]
     finished &= not summary["trial_counts"]["failed"]
+    finished &= not (
+        job.classes and results.predictor and results.predictor.schema != inputs.schema
+    )
     caveats = [_OLD_TRIALS] * bool(begun_earlier and len(results.earlier)) + inputs.caveats
     if not results.provenance.solver:
         results.pending.clear()  # An earlier release's partial sums must not be added to ours.

@@ -15,6 +15,7 @@ from hpsvm.engine.trials import params_of
 from hpsvm.engine.worker import Place
 from hpsvm.errors import RunError
 from hpsvm.fitted import Predictor
+from hpsvm.models.likeness import unlikeness
 from hpsvm.scoring.calibration import calibrated
 from hpsvm.search import Strategy
 from hpsvm.search.space import Point
@@ -44,7 +45,7 @@ class Run:
     ) -> None:
         self.job, self.inputs, self.strategy, self.results = inputs.job, inputs, strategy, results
         state = results.trials, results.earlier, results.pending, place
-        self.coordinator = Coordinator(inputs.problem, *workers, *state)
+        self.coordinator = Coordinator(inputs.problem, workers[0], workers[1], *state)
         self.main, self.bare = main, bare
         self.warnings = [*inputs.warnings, *inputs.caveats, *results.provenance.warnings]
         self.testing = evaluation.Testing()
@@ -59,7 +60,7 @@ class Run:
     def _fit(self, point: Point) -> Steps[Predictor]:
         results, inputs = self.results, self.inputs
         if results.predictor and results.fitted_params == params_of(point):
-            return results.predictor
+            return replace(results.predictor, schema=inputs.schema, recipe=inputs.recipe)
         model = yield from self.coordinator.fitting(point)
         scaling = replace(inputs.scaling, reduction=self.coordinator.final_view(point).reduction)
         results.predictor = Predictor(model, scaling, inputs.schema, inputs.recipe)
@@ -129,6 +130,9 @@ class Run:
         if (positive := self.inputs.problem.metric.positive) is not None:
             kind, own = self.job.metric.partition(":")[0], figures["classes"][positive]
             self.test[self.job.metric] = own.get("accuracy" if kind == "recall" else kind) or 0.0
+        predictor = self.results.predictor
+        if self.job.test and predictor and (unlike := unlikeness(predictor, test.X)):
+            self.warnings.append(f"{self.job.test} is {unlike}")
         if outcome.rows and not self.bare:
             self.results.rows["test"] = outcome.rows
         warned = self.bare or any("constant answer" in warning for warning in self.warnings)

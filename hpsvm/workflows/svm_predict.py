@@ -51,6 +51,8 @@ def _batches(testing: Testing, content: ModelFile) -> Iterator[Dataset]:
 
 def _opening_lines(testing: Testing, content: ModelFile) -> list[str]:
     calibrated = content.model.sigmoids is not None or content.sigma is not None
+    if testing.probability and content.kind == "one_class":
+        raise InputError("one-class probabilities are not supported; leave out -b 1")
     if testing.probability and not calibrated:
         raise InputError(f"{testing.model} has no probability estimates; train it with -b 1")
     if calibrated and not testing.probability:

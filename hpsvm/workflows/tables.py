@@ -36,7 +36,8 @@ def write_trials(file: TextIO, trials: Columns) -> None:
 
 def _rows(record: Record, part: str) -> Iterator[tuple[Any, ...]]:
     table, labels = record.tables[part], np.array([*record.labels, ""], object)
-    places = table["place"] + (table["place"].shape[1] == 1)  # Pixels count from 0, as in GDAL.
+    places = table["place"].copy()
+    places[:, 0] += places.shape[1] != 2  # Rows and scenes count from 1, and pixels as in GDAL.
     folds = [fold + 1 or "" for fold in table["fold"].tolist()] if "fold" in table else repeat("")
     answers = [labels[table[k]] if record.labels else table[k] for k in ("truth", "prediction")]
     columns = [each.tolist() for each in (*answers, table.get("decision")) if each is not None]
@@ -46,9 +47,9 @@ def _rows(record: Record, part: str) -> Iterator[tuple[Any, ...]]:
 def write_rows(file: TextIO, records: dict[RunName | None, Record]) -> None:
     """A single job's record has no name."""
     name, first = next(iter(records.items()))
-    pixels = first.tables["training"]["place"].shape[1] == 2
+    width = first.tables["training"]["place"].shape[1]
     header = ["variant", "repeat", "outer_fold"] * (name is not None)
-    header += ["pixel_row", "pixel_column"] if pixels else ["row"]
+    header += ["scene", "pixel_row", "pixel_column"][-width:] if width > 1 else ["row"]
     header += ["split", "fold", "truth", "prediction"] + ["decision_value"] * bool(first.labels)
     _write(file, [header])
     for name, record in records.items():

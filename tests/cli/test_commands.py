@@ -77,7 +77,8 @@ def test_show_and_predict(pines_results):
     run_in_process(JOBS / "iris.toml")
     call(*HPSVM, "predict", "r.h5", DATA / "iris.csv", "--out", "p.txt")
     assert Path("p.txt").read_text().split()[::60] == ["setosa", "versicolor", "virginica"]
-    assert "Test accuracy of 2 runs" in command("show", "r.h5", pines_results)
+    both = command("show", "r.h5", pines_results)
+    assert both.count("complete") == 2 and "of 2 runs" not in both
 
 
 @pytest.mark.parametrize(

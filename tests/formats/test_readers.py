@@ -78,7 +78,7 @@ def test_every_way_of_saving_gives_the_same_rows(text):
     [
         ("", "is empty"),
         ("a,b,kind\n", "no rows"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.replace("x", "é").encode("cp1252"), "not UTF-8.*--encoding"),
         (CLEAN.replace("4.25", "inf"), "line 3: column 'b' holds 'inf'"),
         (CLEAN.replace("4.25", "4_2"), "line 3: column 'b' holds '4_2'"),
         (CLEAN.replace("y\n", '"y\n', 1), "line 3: a quote is opened"),

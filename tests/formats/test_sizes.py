@@ -32,7 +32,7 @@ def test_the_limit_on_address_space_counts(monkeypatch):
     [
         {"train": "a.h5:wide,y"},
         {"train": "a.h5:long"},
-        {"train": "a.h5:cube", "labels": "a.h5:wide"},
+        {"train": "a.h5:cube", "labels": "a.h5:truth"},
         {"train": "t.csv", "test": "a.h5:narrow"},
         {"train": "a.npz"},
         {"train": "a.mat"},
@@ -44,6 +44,7 @@ def test_declared_sizes_are_refused_before_reading(keys, little_memory):
     with h5py.File("a.h5", "w") as file:
         for name, shape in (shapes | {"cube": (30_000, 30_000, 3)}).items():
             file.create_dataset(name, shape, "f4", chunks=True)
+        file.create_dataset("truth", (30_000, 30_000), "u1", chunks=True, fillvalue=1)
     write_table("t.csv", *blobs())
     if keys["train"] == "a.npz":
         np.savez_compressed("a.npz", X=np.zeros((5000, 5000), np.uint8))

@@ -260,9 +260,9 @@ def test_the_encoding_is_learnt_from_training_rows_reported_and_stored():
     ("labels", "message"),
     [
         (np.arange(90) % 30 / 4, "30 different values in 90 rows; if it is a quantity"),
-        ([f"s{k}" for k in range(90)], "name another column with --label"),
+        ([f"s{k}" for k in range(90)], "column 'y'.*--label names another column"),
         ([0, 1] * 44 + ["l", 0], "line 90: the label 'l' is the only one that is no number"),
-        (["?"] * 90, "no row of t.csv has a label"),
+        (["?"] * 90, "column 'y'.* is missing in every row of t.csv"),
     ],
 )
 def test_labels_that_are_no_classes_are_refused(labels, message):

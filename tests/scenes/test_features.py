@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.decomposition import PCA
 
 from hpsvm.fitted import Recipe
 from hpsvm.formats.rasters import open_scene
-from hpsvm.scenes.features import pixel_features, with_components
+from hpsvm.scenes.features import components, pixel_features
 from hpsvm.scenes.profiles import area_profile
 
 
@@ -39,8 +40,10 @@ def test_components_equal_scikit_learns():
     cube = fields()[0] + 1e6
     np.save("c.npy", cube)
     with open_scene(Path("c.npy")) as scene:
-        recipe = with_components(scene, Recipe(scene.names, (0, 1, 2, 3)), 3)
-        ours = pixel_features(scene, recipe, np.ones(cube.shape[:2], bool))[1]
+        recipe = Recipe(scene.names, (0, 1, 2, 3))
+        centre, axes = components([(scene, recipe)], 3, False, print)
+        recipe = replace(recipe, centre=centre, axes=axes)
+        ours = pixel_features(scene, recipe, np.argwhere(np.ones(cube.shape[:2])))[1]
     theirs = PCA(3, svd_solver="full").fit_transform(cube.reshape(-1, 4))
     np.testing.assert_allclose(ours, theirs, atol=1e-6)
 

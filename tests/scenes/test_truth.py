@@ -12,6 +12,7 @@ from rasterio.transform import Affine
 
 from hpsvm.errors import InputError
 from hpsvm.formats.rasters import open_scene
+from hpsvm.scenes.points import Labelling
 from hpsvm.scenes.truth import read_truth
 
 CUBE, LABELS = fields(("água", "built up", "crop"))
@@ -20,8 +21,10 @@ KINDS = LABELS[::10, ::10].ravel().tolist()
 
 def truth_of(labels, field=None, scene=None, unlabelled=None, notice=print):
     with open_scene(Path(scene or write_raster("scene.tif", CUBE))) as opened:
-        truth = read_truth(Path(labels), opened, field, unlabelled, True, notice)
-    return np.array(["", *truth.labels])[truth.codes]
+        truth = read_truth(Path(labels), opened, Labelling(field, unlabelled), True, notice)
+    image = np.full(opened.grid.shape, "", truth.labels.dtype)
+    image[tuple(truth.places.T)] = truth.labels[truth.codes]
+    return image
 
 
 def in_degrees(shapes, crs):

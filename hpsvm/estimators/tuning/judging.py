@@ -134,7 +134,7 @@ class Judge:
             if not (np.isfinite(model.coef).all() and np.isfinite(model.bias).all()):
                 raise InputError("the fit is not finite; scale the data, or lower C or gamma")
             fitted = copy.copy(estimator)
-            vars(fitted).update(values | {path: C})
+            fitted.__dict__.update(values | {path: C})
             yield fitted._take(replace(model, rows=kept[model.rows]))
 
     def _verdict(self, candidate: Candidate, fold: int, final: Any, rows: Fold) -> Verdict:

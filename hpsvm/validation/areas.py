@@ -1,0 +1,43 @@
+"""Accuracies and areas from a sample of a map, by the stratified estimator.
+
+The map's classes are the strata. The formulas are those of Olofsson et al. (2014), "Good practices
+for estimating area and assessing accuracy of land change".
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_Z = 1.96
+
+
+class Estimates(NamedTuple):
+    """Each is followed by half its 95% interval. NaN where it is undefined."""
+
+    accuracy: tuple[float, float]
+    users: np.ndarray  # (2, classes)
+    producers: np.ndarray
+    areas: np.ndarray
+
+
+def estimate(counts: np.ndarray, mapped: np.ndarray) -> Estimates:
+    """`counts` (mapped class, true class) are the sample's, and `mapped` the classes' map areas.
+
+    A stratum without a sample is left out, and one with a single unit adds no variance.
+    """
+    sizes = counts.sum(axis=1, keepdims=True)
+    mapped, shares = np.where(sizes[:, 0] > 0, mapped, 0)[:, None], counts / np.maximum(sizes, 1)
+    spreads = shares * (1 - shares) / np.maximum(sizes - 1, 1)
+    cells, variances = mapped * shares, mapped**2 * spreads
+    areas, own, total = cells.sum(axis=0), variances.diagonal(), mapped.sum()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        producers = cells.diagonal() / areas
+        others = variances.sum(axis=0) - own
+        errors = np.sqrt((1 - producers) ** 2 * own + producers**2 * others) / areas
+    users = np.array([shares.diagonal(), _Z * np.sqrt(spreads.diagonal())])
+    return Estimates(
+        (float(cells.trace() / total), float(_Z * np.sqrt(own.sum()) / total)),
+        np.where(sizes.T > 0, users, np.nan),
+        np.array([producers, _Z * errors]),
+        np.array([areas, _Z * np.sqrt(variances.sum(axis=0))]),
+    )

@@ -1,5 +1,9 @@
-"""The memory that a large map takes, and what spatial features gain on Indian Pines."""
+"""The memory that large maps take, and what spatial features gain on Indian Pines.
 
+Name the parts to run: spatial, hyperspectral, sentinel.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +13,9 @@ from common import command, outside, tune, verdict
 from stand_ins import pines_sized
 
 SHAPE, BANDS = (1417, 614), 200
+SIDE = 10_980  # Of a Sentinel-2 tile, in pixels of 10 m.
+METRES = dict.fromkeys(("B02", "B03", "B04", "B08"), 10)
+METRES |= dict.fromkeys(("B05", "B06", "B07", "B8A", "B11", "B12"), 20)
 
 
 def write_scene(folder):
@@ -25,7 +32,7 @@ def write_scene(folder):
             file.write(image)
 
 
-def large_map(folder):
+def hyperspectral(folder):
     write_scene(folder)
     scene, results, maps = folder / "scene.tif", folder / "r.h5", []
     data = "--train", scene, "--labels", folder / "truth.tif", "--train-fraction=0.038"
@@ -41,28 +48,62 @@ def large_map(folder):
     verdict("pixels that the tile size changes", differing, 0, not differing)
 
 
-def spatial_features():
-    splits = {"10% at random": (0.96, [])}
+def write_tile(folder):
+    """A generated tile: fields of six classes, a fifth under cloud, and 2,000 labelled points."""
+    rng, edge = np.random.default_rng(0), 600  # Of a field, in metres.
+    fields = rng.integers(6, size=(10 * SIDE // edge,) * 2)
+
+    def write(name, metres, values, noise=0):
+        side, step = 10 * SIDE // metres, edge // metres
+        layout = {"height": side, "width": side, "count": 1, "dtype": values.dtype, "tiled": True}
+        layout |= {"blockxsize": 1024, "blockysize": 1024, "compress": "deflate", "zlevel": 1}
+        place = {"crs": "EPSG:32633", "transform": rasterio.Affine(metres, 0, 3e5, 0, -metres, 5e6)}
+        image = values.repeat(step, axis=0).repeat(step, axis=1)
+        for _ in range(2 * bool(noise)):
+            image += rng.integers(noise, size=image.shape, dtype=image.dtype)
+        with rasterio.open(folder / f"T33_{name}.tif", "w", "GTiff", **layout, **place) as file:
+            file.write(image, 1)
+
+    for name, metres in METRES.items():
+        write(name, metres, rng.integers(1000, 2000, 6, np.uint16)[fields], noise=900)
+    write("SCL", 20, rng.choice(np.uint8([4, 9]), fields.shape, p=[0.8, 0.2]))
+    down, across = rng.integers(10 * SIDE, size=(2, 2000))
+    points = np.c_[3e5 + across + 0.5, 5e6 - down - 0.5, fields[down // edge, across // edge]]
+    np.savetxt(folder / "points.csv", points, "%.10g", ",", header="x,y,cover", comments="")
+
+
+def sentinel(folder):
+    write_tile(folder)
+    bands, results = folder / "T33_B*.tif", folder / "r.h5"
+    clouds = "--mask", folder / "T33_SCL.tif", "--mask-values=3,8,9,10", "--workers=2"
+    data = "--train", bands, "--labels", folder / "points.csv", "--label=cover"
+    for name, words in (
+        ("tuned", ["tune", *data, "--out", results]),
+        ("mapped", ["predict", results, bands, "--out", folder / "map.tif"]),
+    ):
+        run = command(*words, *clouds, watch_memory=True)
+        figure = f"{run.total / 1e9:.2f} GB in all processes, {run.seconds:.0f} s"
+        verdict(f"a generated Sentinel-2 tile is {name}", figure, "1.5 GB", run.total <= 1.5e9)
+    print(*(line for line in command("show", results).output.splitlines() if "support" in line))
+
+
+def spatial(folder):
+    splits = {"10% at random": (0.98, [])}
     if mask := outside("indian-pines", "indianpines_disjoint_dset.mat"):
-        splits["the disjoint mask"] = 0.9, [f"--train-mask={mask}"]
+        splits["the disjoint mask"] = 0.92, [f"--train-mask={mask}"]
     for name, (target, options) in splits.items():
-        spatial, spectral = (
-            [
-                tune(*options, *more, f"--seed={seed}", job="indian-pines-spatial")[0]["test"][
-                    "accuracy"
-                ]
-                for seed in range(5)
-            ]
-            for more in ([], ["--pca=0", "--areas=none"])
+        study = tune(*options, "--repeats=5", job="indian-pines-study")[0]["study"]
+        spectra, spatial = (
+            f"{each['mean']['accuracy']:.2%} ± {each['sd']['accuracy']:.2%}"
+            for each in study["variants"].values()
         )
-        figure = (
-            f"{np.mean(spatial):.2%} ({min(spatial):.2%} to {max(spatial):.2%} over 5 seeds); "
-            f"from spectra alone {np.mean(spectral):.2%}"
-        )
-        verdict(f"spatial features, {name}", figure, f"{target:.0%}", np.mean(spatial) >= target)
+        met = study["variants"]["spatial"]["mean"]["accuracy"] >= target
+        figure = f"{spatial} over 5 seeds; from spectra alone {spectra}"
+        verdict(f"spatial features, {name}", figure, f"{target:.0%}", met)
 
 
 if __name__ == "__main__":
-    spatial_features()
-    with tempfile.TemporaryDirectory() as folder:
-        large_map(Path(folder))
+    for part in (spatial, hyperspectral, sentinel):
+        if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            with tempfile.TemporaryDirectory() as folder:
+                part(Path(folder))

@@ -21,7 +21,7 @@ import numpy as np
 
 from hpsvm.engine.teams import Team, TeamPlan, allot
 from hpsvm.families.smo import teamwork
-from hpsvm.solvers.passes import OwnPasses, Room
+from hpsvm.solvers.passes import CachePart, OwnPasses
 from hpsvm.solvers.shrinking import Decomposition
 
 SIZES, EVERY = (1, 2, 8, 32), 60
@@ -90,12 +90,12 @@ def tracing(expected):
         return result
 
     def slowest_part(passes, target, change, size):
-        spare = OwnPasses(passes._form, passes._points, passes._memory, lambda: 1)
+        stand_in = OwnPasses(passes._form, passes._points, passes._memory, lambda: 1)
         change, seconds = change._replace(cached=False), []
         for tiles in filter(len, teamwork.deal(target, np.ones(size))):
-            part = teamwork.columns_in(target, tiles)._replace(room=Room.HALF)
-            spare._kernel(part)
-            seconds.append(timeit.timeit(partial(sums, spare, part, change), number=1))
+            part = teamwork.columns_in(target, tiles)._replace(cache_part=CachePart.HALF)
+            stand_in._kernel(part)
+            seconds.append(timeit.timeit(partial(sums, stand_in, part, change), number=1))
         return max(seconds)
 
     def traced_step(solve):

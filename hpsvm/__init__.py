@@ -6,7 +6,7 @@ The names listed here are the whole Python interface; the subpackages are intern
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _MODULES = {
     "estimators.svm": ("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"),
     "estimators.least_squares": ("LSSVC", "LSSVR", "RobustLSSVR"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -167,10 +168,12 @@ def started(*command, variables=None, **options):
                         each.kill()
 
 
-def call(*command, status=0, **options):
+def call(*command, status=0, compiling=False, **options):
     with started(*command, **options) as process:
         out, err = process.communicate(timeout=180)
         assert process.returncode == status, err
+        if not compiling:  # Any test may be the first to need some part of the solver.
+            err = err and re.sub(r"(?m)^compiling( the solver|:) .*\n", "", err)
         return subprocess.CompletedProcess(command, status, out, err)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 from hpsvm.cluster.launch import Launch, skip_library_destructors
 
+APART = "processes did not form one MPI world"
+
 
 def library() -> Any:
     """mpi4py's MPI, not yet initialised; or None if there is no MPI library."""
@@ -62,5 +64,5 @@ def form(launch: Launch) -> tuple[Launch, str]:
     if apart or size == 1:
         MPI.Finalize()
     if apart:
-        return launch, f"the {launch.size or 'launched'} processes did not form one MPI world"
+        return launch, f"the {launch.size or 'launched'} {APART}"
     return replace(launch, rank=rank, size=size), ""

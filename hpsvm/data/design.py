@@ -7,8 +7,10 @@ from itertools import product
 
 import numpy as np
 
+from hpsvm.data.folds import roles_in
 from hpsvm.data.groups import with_groups
-from hpsvm.data.inputs import Inputs, inputs_of, places_of, read_pool, roles_in
+from hpsvm.data.inputs import Inputs, inputs_of, places_of
+from hpsvm.data.reading import read_pool
 from hpsvm.data.samples import Pool, Samples
 from hpsvm.dataset import Dataset
 from hpsvm.errors import InputError, Notice, RunError

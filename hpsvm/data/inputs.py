@@ -1,49 +1,40 @@
-"""From a job's files to a problem. Everything that can be wrong with them is found here."""
+"""From a job's samples to a problem: labels, folds, scaling and the test set, all checked."""
 
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from pathlib import Path
 
 import numpy as np
 from scipy.sparse import issparse
 
 from hpsvm.data import labelling
 from hpsvm.data.checks import check_folds, check_magnitude
-from hpsvm.data.groups import shared_groups, words_per_row
-from hpsvm.data.legend import read_entries, with_legend
+from hpsvm.data.folds import roles_in, rows_as_folds
+from hpsvm.data.groups import shared_groups
+from hpsvm.data.legend import with_legend
 from hpsvm.data.overview import Overview, overview_of
 from hpsvm.data.preprocessing import fit_scaling
-from hpsvm.data.samples import RANDOM_ROWS, Pool, Samples, from_rows
-from hpsvm.data.scene_samples import from_scene
+from hpsvm.data.reading import read_samples
+from hpsvm.data.samples import RANDOM_ROWS, Samples
 from hpsvm.dataset import Dataset
 from hpsvm.engine.problems import make_problem
 from hpsvm.engine.spaces import plan_search
 from hpsvm.errors import InputError, Notice
 from hpsvm.fitted import Recipe, Scaling, Schema
-from hpsvm.formats.arrays import holds_arrays
 from hpsvm.formats.encoding import encoded, indicators, learn_encoding
-from hpsvm.formats.labels import meaning, target_values
-from hpsvm.formats.paths import is_pattern, locate
-from hpsvm.formats.polygons import holds_polygons
-from hpsvm.formats.rasters import is_scene
+from hpsvm.formats.labels import target_values
 from hpsvm.formats.sizes import check_memory, loading
 from hpsvm.job.job import Job
 from hpsvm.matrix import Matrix, as_dense, bytes_of, packed, spread_of
 from hpsvm.problem import Problem
 from hpsvm.scenes.smoothing import keys_of
 from hpsvm.search import Strategy
-from hpsvm.validation.metrics import ROW_MEANS
 from hpsvm.validation.splits import (
     HELD,
-    MAX_FOLDS,
     TRAIN,
-    Validation,
     lone_rows,
-    make_roles,
     roles_from_numbers,
-    split_all_rows,
 )
 
 _OLD_TEST_SPLIT = (
@@ -104,89 +95,6 @@ def _fingerprint(*parts: object) -> str:
         else:
             digest.update(repr(part).encode())
     return digest.hexdigest()
-
-
-def _check_present(job: Job) -> None:
-    for path in (
-        *job.files("train"),
-        job.test,
-        *job.files("labels"),
-        job.test_labels,
-        job.train_mask,
-    ):
-        if job.source and path and not (file := locate(path)[0]).exists():
-            raise InputError(
-                f"{file.name} is missing; get it from {job.source}, "
-                f"and put it in {file.parent.resolve()}"
-            )
-
-
-def read_pool(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
-    entries = read_entries(job.classes, job.dialect)
-    return replace(_pool(job, notice, old_splits), entries=entries)
-
-
-def _pool(job: Job, notice: Notice, old_splits: bool) -> Pool:
-    _check_present(job)
-    files, labels = job.files("train"), job.files("labels")
-    for file in filter(is_pattern, files):
-        raise InputError(f"no file matches {file}")
-    # Some rasters are plain text, and only their labels show what they are.
-    mapped = labels and not holds_arrays(labels[0]) and not holds_arrays(files[0])
-    mapped = mapped and (holds_polygons(labels[0]) or is_scene(labels[0]))
-    if mapped or is_scene(files[0]) or (files[1:] and labels and holds_arrays(files[0])):
-        return from_scene(job, notice, old_splits)
-    return from_rows(job, notice, old_splits)
-
-
-def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
-    return read_pool(job, notice, old_splits).draw(job, notice)
-
-
-def _words(job: Job, path: Path, samples: Samples) -> list[str]:
-    return words_per_row(path, samples.train.X.shape[0], samples.labelled, job.encoding)
-
-
-def roles_in(
-    job: Job, validation: Validation, samples: Samples, y: np.ndarray, old_splits: bool = False
-) -> np.ndarray:
-    """The training rows' folds."""
-    train = samples.train
-    if job.folds:
-        words = _words(job, job.folds, samples)
-        for word in words:
-            if isinstance(number := meaning(word), str) or number % 1:
-                raise InputError(f"{job.folds}: {word!r} is not a fold number")
-        return roles_from_numbers(np.array([meaning(word) for word in words]))
-    groups = train.columns.get(job.groups or "")
-    if job.groups and groups is None:
-        groups = np.array(_words(job, Path(job.groups), samples))
-    if validation.kind == "spatial" and samples.recipe:
-        groups = train.columns["group"]
-    split = split_all_rows if old_splits else make_roles
-    roles = split(validation, y, job.family.classifies, job.seed, groups)
-    if validation.kind == "spatial":
-        from hpsvm.scenes.sampling import buffered
-
-        roles = buffered(roles, train.columns["place"], job.chosen_buffer)
-        if not (roles == TRAIN).any(axis=1).all():
-            raise InputError("the buffer leaves a fold no training pixel; use larger blocks")
-        if job.family.classifies and not old_splits:
-            roles[:, lone_rows(y)] = TRAIN  # Even within the buffer.
-    return roles
-
-
-def _rows_as_folds(job: Job, samples: Samples, rows: int) -> bool:
-    """Whether leave-one-out must do without its shortcut, since each row needs its own features."""
-    reduces = job.request(scene=bool(samples.recipe)).ranges.keys() & {"select", "pca"}
-    if not reduces or job.chosen_metric == "evidence" or job.validation.kind != "loo":
-        return False
-    if rows > MAX_FOLDS or job.chosen_metric not in ROW_MEANS:
-        raise InputError(
-            f"with {min(reduces)}, leave-one-out takes up to {MAX_FOLDS:,} rows, and the metrics "
-            f"{', '.join(ROW_MEANS)}; use folds"
-        )
-    return True
 
 
 def _refuse_kernel_matrix(train: Dataset) -> None:
@@ -283,7 +191,7 @@ def inputs_of(job: Job, samples: Samples, notice: Notice, old_splits: bool = Fal
     roles = roles_in(job, job.validation, samples, y, old_splits)
     if schema.classes:
         labelling.review(schema, y, roles, len(roles) // job.validation.repeats, notice)
-    if _rows_as_folds(job, samples, len(y)):
+    if rows_as_folds(job, samples, len(y)):
         roles = roles_from_numbers(np.random.default_rng(job.seed).permutation(len(y)))
     check_folds(metric, y, roles)
     test = None

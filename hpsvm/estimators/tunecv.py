@@ -2,15 +2,12 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.exceptions import FitFailedWarning
-from sklearn.model_selection import LeaveOneOut
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -18,23 +15,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hpsvm.cluster import resources
 from hpsvm.cluster.executor import Executor
 from hpsvm.cluster.threads import ThreadExecutor
-from hpsvm.engine.advice import Terms, search_warnings
 from hpsvm.engine.coordinator import Coordinator
 from hpsvm.errors import InputError, RunError
 from hpsvm.estimators.base import Machines
 from hpsvm.estimators.docstrings import shared_entries
 from hpsvm.estimators.sklearn_private import StrOptions, check_parameters
 from hpsvm.estimators.state import starts_afresh, with_defaults
+from hpsvm.estimators.tuning import advice
 from hpsvm.estimators.tuning.plan import Plan
 from hpsvm.estimators.tuning.results import cv_results, score_names
 from hpsvm.estimators.tuning.scorers import check_refit, scorer_for
 from hpsvm.families import family_of
 from hpsvm.job.spellings import as_word
-from hpsvm.parameters import PARAMETERS
 from hpsvm.problem import Problem
 from hpsvm.scoring.calibration import calibrated
 from hpsvm.search import Strategy
-from hpsvm.validation.metrics import ROW_MEANS
 
 _CONSTRAINTS = {
     "refit": ["boolean", Integral, None, str, callable],
@@ -44,24 +39,8 @@ _CONSTRAINTS = {
 }
 
 
-class _FitsFailed(FitFailedWarning, UserWarning):
-    """GridSearchCV's warning, and the kind that all of TuneCV's are."""
-
-
 class _AllFailed(RunError, ValueError):
-    """Likewise."""
-
-
-@dataclass(frozen=True)
-class _Terms(Terms):
-    prefix: str = ""
-    spans: tuple[str, ...] = ()  # Which of log2c and log2g to speak of.
-
-    def parameter(self, name: str) -> str:
-        return self.prefix + name
-
-    def range(self, name: str) -> str:
-        return key if (key := PARAMETERS[name].span_key) in self.spans else "param_grid"
+    """GridSearchCV raises a ValueError, and hpsvm a RunError."""
 
 
 def _checked_index(index: Any, trials: int) -> int:
@@ -217,22 +196,6 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(with_defaults(self, state))
 
-    def _differences(self, plan: Plan) -> Iterator[str]:
-        """Warnings where arguments that GridSearchCV takes too would not give its scores."""
-        problem, native = plan.problem, not all(plan.judged)
-        if native and as_word(self.scoring) == "roc_auc" and problem.classes > 2:
-            yield (
-                'scikit-learn\'s "roc_auc" is undefined for more than two classes, so this is the '
-                'mean area of the binary machines; scoring="auc" avoids this warning'
-            )
-        pooled = isinstance(self.cv, LeaveOneOut) and problem.leave_one_out
-        if pooled and problem.spec.metric not in (*ROW_MEANS, "evidence"):
-            yield (
-                f"{self.scoring or problem.spec.metric} is computed once from all the left-out "
-                "predictions, whereas "
-                'GridSearchCV averages it over single rows; cv="loo" avoids this warning'
-            )
-
     def _executor(self, problem: Problem) -> Executor:
         if self.client is not None:
             from hpsvm.cluster.dask_executor import DaskExecutor
@@ -257,7 +220,7 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
         validate_data(self, X, y, skip_check_array=True)
         plan = Plan(self, X, y, groups, params)
         strategy = plan.strategy()
-        for message in self._differences(plan):
+        for message in advice.before_search(self, plan):
             warnings.warn(message, stacklevel=3)
         with self._executor(plan.problem) as executor:
             coordinator = plan.grid.candidates[0].model._coordinator(plan.problem, executor)
@@ -265,7 +228,8 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
             rows = self._tabulate(plan, coordinator, best)
             if self.refit:
                 self._refit(plan, coordinator, rows[self.best_index_], X, y, params)
-        self._warn(plan, strategy, coordinator, best)
+        for warning in advice.after_search(self, plan, strategy, coordinator.trials, best):
+            warnings.warn(warning, stacklevel=3)
         return self
 
     def _search(self, coordinator: Coordinator, strategy: Strategy, plan: Plan) -> int:
@@ -358,24 +322,6 @@ class TuneCV(MetaEstimatorMixin, BaseEstimator):
                     self.best_score_ = float(model.rule_scores.mean())
             self.best_estimator_ = best._adopt(model)
         self.refit_time_ = time.monotonic() - start
-
-    def _warn(self, plan: Plan, strategy: Strategy, search: Coordinator, best: int) -> None:
-        prefix, trials = plan.grid.prefix, search.trials
-        spans = [
-            k for k in ("log2c", "log2g") if getattr(self, k) is not None or not self.param_grid
-        ]
-        scored = bool(plan.scoring.metric) and "sample_weight" not in plan.judge.data.params
-        terms = _Terms(f'{prefix}class_weight="balanced"', scored, prefix, tuple(spans))
-        fitted = getattr(getattr(self, "best_estimator_", None), "_fitted", None)
-        model = None if "placeholder" in plan.problem.arrays else fitted
-        for message in search_warnings(plan.problem, strategy, trials, best, model, terms):
-            warnings.warn(message, _FitsFailed if "trials failed" in message else UserWarning, 4)
-        for fitted, what in ((False, "fits failed"), (True, "fits could not be scored")):
-            if errors := [
-                v.error for v in trials.details.values() if v.error and v.fitted == fitted
-            ]:
-                message = f"{len(errors)} {what}, and got the score {self.error_score}"
-                warnings.warn(f"{message}; the first: {errors[0]}", _FitsFailed, 4)
 
     def _best(self) -> Any:
         check_is_fitted(

@@ -10,6 +10,7 @@ from scipy import sparse
 from hpsvm.estimators.fixed_size import FixedSizeLSSVC
 from hpsvm.estimators.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from hpsvm.estimators.tunecv import TuneCV
+from hpsvm.families.smo.first_run import silently
 from hpsvm.formats import libsvm
 from hpsvm.registry import JOB_KERNELS
 
@@ -57,7 +58,7 @@ def _large_problems() -> None:
 
 
 def compile_everything() -> None:
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), silently():
         warnings.simplefilter("ignore")
         _small_problems()
         _large_problems()

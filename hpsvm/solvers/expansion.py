@@ -58,12 +58,3 @@ def expand_precisely(
             factor = doubles(coef[c, t])
             for h in range(0, block.shape[1] if coef[c, t] else 0, WIDTH):
                 store(sums, c, h, load(sums, c, h) + factor * doubles(load(block, places[t], h)))
-
-
-def outputs_of(alpha: np.ndarray, block: np.ndarray) -> np.ndarray:
-    """alpha @ block."""
-    sums: np.ndarray = new_sums(len(alpha), block.shape[1])
-    expand_precisely(
-        np.ascontiguousarray(alpha), np.arange(len(block), dtype=np.uint64), block, sums
-    )
-    return sums[: len(alpha)]

@@ -8,7 +8,7 @@ LLVM lowers them to whatever the processor has (AVX-512, AVX2, NEON).
 import operator
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -16,9 +16,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from hpsvm.solvers.compiling import compiled
 
 WIDTH = 16
-HAS_AVX512 = bool(
-    binding.get_host_cpu_features().get("avx512f")
-)  # Four times AVX2's register space.
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)

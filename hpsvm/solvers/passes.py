@@ -33,7 +33,7 @@ from hpsvm.solvers.points import Points, columns_of
 _LEAST_PER_THREAD = 1 << 20  # Kernel entries: about half a millisecond.
 
 
-class Room(IntEnum):
+class CachePart(IntEnum):
     """Where in the cache a target's rows go."""
 
     LASTING = 0  # The half for whole machines.
@@ -46,7 +46,7 @@ class Target(NamedTuple):
 
     points: np.ndarray  # Of each column, padding included.
     rows: int  # How many rows their problem has.
-    room: Room
+    cache_part: CachePart
     kernel: Rows | None = None  # If the columns are laid out already.
 
 
@@ -81,12 +81,12 @@ class RingMemory:
         """Make every stored row too old, and go on in the memory that was used last."""
         self.lasting.written[0] = (self.lasting.written[0] // self._half + 2) * self._half
 
-    def ring(self, room: Room) -> Ring:
-        if room == Room.LASTING:
+    def ring(self, cache_part: CachePart) -> Ring:
+        if cache_part == CachePart.LASTING:
             return self.lasting
-        if room == Room.ALL:
+        if cache_part == CachePart.ALL:
             self.forget()
-        return ring_in(self._memory[0 if room == Room.ALL else self._half :])
+        return ring_in(self._memory[0 if cache_part == CachePart.ALL else self._half :])
 
 
 class OwnPasses:
@@ -106,16 +106,18 @@ class OwnPasses:
         """Do now what would make the first pass slow."""
         first = np.zeros(WIDTH, np.int64)
         for cached in (False, True):
-            self.sums(Target(first, 1, Room.HALF), Change(first[:1], first[:1], np.ones(1), cached))
+            self.sums(
+                Target(first, 1, CachePart.HALF), Change(first[:1], first[:1], np.ones(1), cached)
+            )
 
     @property
     def lasting_entries(self) -> int:
         return self._memory.lasting.values.size
 
     def _kernel(self, target: Target) -> Rows:
-        lasting = target.room == Room.LASTING
+        lasting = target.cache_part == CachePart.LASTING
         if lasting not in self._open or self._open[lasting][0] is not target:
-            kernel, ring = target.kernel, self._memory.ring(target.room)
+            kernel, ring = target.kernel, self._memory.ring(target.cache_part)
             if kernel is None:
                 columns = columns_of(self._points, target.points)
                 kernel = uncached(self._form, self._points, columns, ring)

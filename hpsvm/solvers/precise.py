@@ -131,6 +131,9 @@ class PreciseKernel:
             taken = solve(self._block(rows), part, epsilon, max(tol, gap / 100), *limits)[0]
             steps += max(taken, len(rows))  # A round costs at least as much as that many steps.
             self.assign(state, rows, part[ALPHA, : len(rows)])
+            # A step on an extreme row can be too small to change a multiplier. It still counts,
+            # as on the whole kernel, or every round would take it again.
+            state[RESIDUAL, rows] = part[RESIDUAL, : len(rows)]
 
     def solve_path(self, y: np.ndarray, weights: np.ndarray) -> Solutions:
         found: Solutions = new_solutions(len(self.path.Cs), len(y))

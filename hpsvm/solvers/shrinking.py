@@ -19,7 +19,7 @@ from hpsvm.solvers.compiling import compiled
 from hpsvm.solvers.forms import IDENTITY
 from hpsvm.solvers.lanes import padded
 from hpsvm.solvers.levels import SNAPSHOT_LAYOUT, Backlog, Level, Snapshot, restored, snapshot_of
-from hpsvm.solvers.passes import Change, Passes, Room, Target
+from hpsvm.solvers.passes import CachePart, Change, Passes, Target
 from hpsvm.solvers.smo import ALPHA, LOWER, RESIDUAL, UPPER, bias, rates, violation_span
 from hpsvm.solvers.working_set import improve, new_working_set
 from hpsvm.solvers.workspace import Workspace
@@ -141,15 +141,15 @@ class Decomposition:
                 return False
         return True
 
-    def _room(self) -> Room:
-        return Room.HALF if self._keeps_whole_rows else Room.ALL
+    def _cache_part(self) -> CachePart:
+        return CachePart.HALF if self._keeps_whole_rows else CachePart.ALL
 
     def _own_columns(self, level: Level) -> Target:
         if level is self._levels[0]:
             return self._whole
         if level.target is None:
             points = level.kernel.columns.rows
-            level.target = Target(points, len(points), self._room(), level.kernel)
+            level.target = Target(points, len(points), self._cache_part(), level.kernel)
         return level.target
 
     def _round(self, level: Level, gap: float) -> None:
@@ -222,7 +222,7 @@ class Decomposition:
         else:
             if level.target is None:
                 own = np.pad(points[stale], (0, padded(len(stale)) - len(stale)), "edge")
-                level.target = Target(own, 0, Room.HALF)
+                level.target = Target(own, 0, CachePart.HALF)
             sums = self._passes.sums(level.target, change)[: len(stale)]
         level.state[RESIDUAL, stale] += sums
         level.backlog = Backlog(changed[count:], factors[count:], stale)

@@ -1,11 +1,13 @@
 """Compiled code on disk, in place of numba's own cache, which does not suit a shared installation.
 
 There is a folder for each version of the source and each kind of processor, and in it a file for
-each function and signature. Reading writes nothing. Whoever must compile holds a lock meanwhile, so
-that the others wait and then read. If nothing can be stored or locked, that costs only time.
+each function and signature. Reading writes nothing. Whoever compiles a function holds its lock
+meanwhile, so that others wait and then read, or compile other functions. Locks are taken from
+caller to callee, and so in no circle. If nothing can be stored or locked, that costs only time.
 """
 
 import fcntl
+import gc
 import hashlib
 import os
 import pickle
@@ -14,6 +16,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -27,6 +30,7 @@ from numba.core.registry import cpu_target
 
 _PATIENCE = 300  # Seconds to wait for another process's compiling.
 _HERE = Path(__file__).parent
+_on_miss: ContextVar[Callable[[], None]] = ContextVar("on_miss", default=lambda: None)
 
 
 def _digest(*parts: object) -> str:
@@ -64,18 +68,32 @@ def writable_folder() -> Path | None:
 
 
 @contextmanager
-def _turn_to_compile() -> Iterator[None]:
+def on_miss(callback: Callable[[], None]) -> Iterator[None]:
+    """Within the block, call back for each function that this thread does not find stored."""
+    token = _on_miss.set(callback)
+    try:
+        yield
+    finally:
+        _on_miss.reset(token)
+
+
+@contextmanager
+def _turn_to_compile(name: str) -> Iterator[None]:
     with ExitStack() as stack:
+        if gc.isenabled():  # Its passes over the compiler's many objects would find little.
+            gc.disable()
+            stack.callback(gc.enable)
         with suppress(OSError):  # Some cluster file systems have no locks.
             if folder := writable_folder():
-                file = stack.enter_context(open(folder / "lock", "ab"))
+                (folder / "locks").mkdir(exist_ok=True)
+                file = stack.enter_context(open(folder / "locks" / name, "ab"))
                 deadline = time.monotonic() + _PATIENCE
                 while time.monotonic() < deadline:
                     with suppress(BlockingIOError):
                         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                         stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # A fork may share it.
                         break
-                    time.sleep(0.2)
+                    time.sleep(0.05)
         yield
 
 
@@ -83,11 +101,10 @@ class _Store:
     """What a numba dispatcher expects of its cache."""
 
     cache_path = None
-    turn: ExitStack | None = None  # Lasts until the outermost function is compiled.
-    has_turn = False
 
     def __init__(self, function: Any) -> None:
         self._function = function
+        self.turns: list[ExitStack] = []  # One for each signature that is being compiled.
 
     def _name(self, signature: Any) -> str:
         function, arguments = self._function, sigutils.normalize_signature(signature)[0]
@@ -107,9 +124,10 @@ class _Store:
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         found = self._read(signature, context)
-        if found is None and _Store.turn and not _Store.has_turn:
-            _Store.turn.enter_context(_turn_to_compile())
-            _Store.has_turn, found = True, self._read(signature, context)
+        if found is None:
+            _on_miss.get()()
+            self.turns[-1].enter_context(_turn_to_compile(self._name(signature)))
+            found = self._read(signature, context)
         return found
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -124,22 +142,19 @@ class _Store:
                 draft.unlink(missing_ok=True)
 
 
-def _in_turn(compile_it: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _in_turn(compile_it: Callable[[Any], Any], store: _Store) -> Callable[[Any], Any]:
     @wraps(compile_it)
     def compile_in_turn(signature: Any) -> Any:
-        with global_compiler_lock:
-            if _Store.turn:
-                return compile_it(signature)
-            try:
-                with ExitStack() as _Store.turn:
-                    return compile_it(signature)
-            finally:
-                _Store.turn, _Store.has_turn = None, False
+        with global_compiler_lock, ExitStack() as turn:
+            store.turns.append(turn)
+            turn.callback(store.turns.pop)
+            return compile_it(signature)
 
     return compile_in_turn
 
 
 def stored(dispatcher: Any) -> Any:
     """Make a function of `numba.njit` keep its code here."""
-    dispatcher._cache, dispatcher.compile = _Store(dispatcher.py_func), _in_turn(dispatcher.compile)
+    dispatcher._cache = _Store(dispatcher.py_func)
+    dispatcher.compile = _in_turn(dispatcher.compile, dispatcher._cache)
     return dispatcher

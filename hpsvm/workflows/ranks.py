@@ -46,7 +46,7 @@ def join_ranks(
             if launch.step:
                 cure = "use srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI), or --backend auto"
             # If the launcher gives no size, rank 0 takes a world of one for the whole.
-            speaker = int(not launch.size and "did not form" in obstacle)
+            speaker = int(not launch.size and obstacle.endswith(mpi_world.APART))
             raise InputError(f"{obstacle}; {cure}") if launch.rank == speaker else WorkerFinished
     if job and launch.step and backend in ("auto", "dask") and not job.scheduler:
         return _join_dask(launch, job, obstacle, notice)

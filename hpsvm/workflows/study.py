@@ -63,8 +63,8 @@ def _record(name: RunName, run: Run, finished: bool) -> Record:
         summary = run.summary("complete")
         summary["run"] = name._asdict()
         return Record(summary, trials.folds, labels, tables | results.rows)
-    spare = trial_columns(earlier, np.array(list(earlier.index.values()), int), False)
-    tables["trials"] = {k: np.concatenate([v, spare[k]]) for k, v in tables["trials"].items()}
+    unused = trial_columns(earlier, np.array(list(earlier.index.values()), int), False)
+    tables["trials"] = {k: np.concatenate([v, unused[k]]) for k, v in tables["trials"].items()}
     return Record(None, trials.folds, labels, tables, results.pending)
 
 

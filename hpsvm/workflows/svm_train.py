@@ -16,6 +16,7 @@ from hpsvm.engine.dispatch import Dispatcher, Progress
 from hpsvm.engine.problems import make_problem
 from hpsvm.errors import InputError, Interrupted
 from hpsvm.families import FAMILIES, Family
+from hpsvm.families.smo.first_run import silently
 from hpsvm.fitted import Model
 from hpsvm.formats import libsvm
 from hpsvm.formats.labels import target_values
@@ -230,7 +231,8 @@ def _train(
                 observer.progress(Progress("fit", coordinator.share_of_fit(), 1, None))
 
         budget = host.budget(keys, executor, int(training.cache * 2**20))
-        coordinator = Coordinator(problem, Dispatcher(executor, tick, checkpoints), budget)
+        with silently(training.quiet):
+            coordinator = Coordinator(problem, Dispatcher(executor, tick, checkpoints), budget)
         point, sigma = _point(training, data), None
         if training.folds:
             return _validation_lines(problem, coordinator.held_out(point), values)

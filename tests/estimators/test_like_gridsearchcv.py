@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DATA, blobs, run_in_process, wave
+from helpers import DATA, blobs, run_in_process, slow, wave
 from sklearn import svm
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
@@ -32,7 +32,7 @@ def assert_same_scores(ours, theirs, X, y):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("target", ["two classes", "three classes", "values"])
+@pytest.mark.parametrize("target", ["two classes", slow("three classes"), slow("values")])
 def test_every_scorer_name_is_refused_or_means_the_same(target):
     X, y = {"two classes": rare_class, "three classes": blobs, "values": wave}[target]()
     model, accepted = LSSVR() if target == "values" else LSSVC(), set()

@@ -86,7 +86,7 @@ def test_a_regression_is_scored_by_r2(last):
 
 
 @pytest.mark.parametrize("scoring", [None, ["accuracy", "f1"]])
-@pytest.mark.parametrize("piped", [False, True])
+@pytest.mark.parametrize("piped", [slow(False), True])
 def test_grids_as_people_write_them(piped, scoring):
     grids = [
         {"kernel": ["linear", "rbf"], "C": [1, 1, 5], "gamma": ["scale", 0.1, "auto"]},

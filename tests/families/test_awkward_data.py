@@ -106,8 +106,10 @@ def test_a_polynomial_of_raw_counts(both_solvers):
     assert_as_libsvm({"kernel": "poly", "gamma": 1 / 3}, X, y, 0)
 
 
-def test_double_precision_on_working_sets_equals_that_on_the_whole_kernel(monkeypatch):
-    (X, y), model = wave(200), SVR(kernel="poly", gamma=1, coef0=1, C=3, tol=1e-6)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+def test_double_precision_on_working_sets_equals_that_on_the_whole_kernel(seed, monkeypatch):
+    (X, y), model = wave(200, seed), SVR(kernel="poly", gamma=1, coef0=1, C=3, tol=1e-6)
     X[0] = 300
     whole = model.fit(X, y).predict(X[1:])
     monkeypatch.setattr("hpsvm.families.smo.precision.precise_capacity", lambda problem: 48)
@@ -182,6 +184,7 @@ def test_a_small_memory_shortens_the_path_of_c_and_changes_no_score():
     np.testing.assert_allclose(trials_of("r.h5")["score"], trials_of("ample.h5")["score"])
 
 
+@pytest.mark.slow
 def test_auto_follows_a_regressions_ridge(extra_data):
     table = np.genfromtxt(extra_data / "wide/tecator.csv", delimiter=",", skip_header=1)
     rows = np.random.default_rng(2).permutation(len(table))[:160]

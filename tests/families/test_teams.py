@@ -22,7 +22,7 @@ from hpsvm.errors import Interrupted, RunError
 from hpsvm.families import FAMILIES
 from hpsvm.families.smo import teamwork
 from hpsvm.scoring.held_out import dealt_roles
-from hpsvm.solvers.passes import Room, Target
+from hpsvm.solvers.passes import CachePart, Target
 from hpsvm.solvers.shrinking import Decomposition
 
 CASES = [
@@ -187,8 +187,8 @@ def test_other_rows_do_not_take_up_a_checkpoint(monkeypatch):
 
 @pytest.mark.parametrize("speeds", [[1, 1], [1, 3], [0.2, 1, 1, 2, 5]])
 def test_quicker_members_get_more_columns(speeds):
-    target, speeds = Target(np.arange(16 * 2000), 0, Room.HALF), np.array(speeds)
+    target, speeds = Target(np.arange(16 * 2000), 0, CachePart.HALF), np.array(speeds)
     parts = teamwork.deal(target, speeds)
     assert np.array_equal(np.sort(np.concatenate(parts)), np.arange(2000))
     assert np.allclose([len(part) / 2000 for part in parts], speeds / speeds.sum(), atol=0.01)
-    assert all(map(len, teamwork.deal(Target(np.arange(16 * 5), 0, Room.HALF), speeds)))
+    assert all(map(len, teamwork.deal(Target(np.arange(16 * 5), 0, CachePart.HALF), speeds)))

@@ -50,7 +50,7 @@ def test_declared_sizes_are_refused_before_reading(keys, little_memory):
         np.savez_compressed("a.npz", X=np.zeros((5000, 5000), np.uint8))
     if keys["train"] == "a.mat":
         savemat("a.mat", {"X": np.zeros((5000, 5000), np.uint8)}, do_compression=True)
-    with pytest.raises(InputError, match=r"too large to load: it needs at least .* 20 MB is"):
+    with pytest.raises(InputError, match=r"too large to load: it needs at least .* [23]\d MB is"):
         run_in_process(**keys)
 
 

@@ -1,11 +1,12 @@
 import csv
 from pathlib import Path
 from unittest import mock
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from differential.judge import SCORERS
-from helpers import Listener, blobs, predict_in_process, run_in_process, slow, write_table
+from helpers import blobs, predict_in_process, run_in_process, slow, write_table
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -14,6 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 
 import hpsvm
 from hpsvm import LSSVC, SVC, NuSVC, TuneCV
+from hpsvm.engine.coordinator import Coordinator
 from hpsvm.errors import InputError, Interrupted
 from hpsvm.models import probability
 from hpsvm.store.results import read_model
@@ -62,8 +64,11 @@ def test_a_finished_job_gains_probabilities_without_a_new_search(cv):
     plain = run_in_process(budget=4, **keys)
     with pytest.raises(InputError, match="again with --probability"):
         predict_in_process("r.h5", "t.csv", "p.csv", probabilities=True)
-    with pytest.raises(Interrupted):
-        run_in_process(None, Listener(stop_at=1), budget=4, probability=True, **keys)
+    with (
+        patch.object(Coordinator, "holding_out", side_effect=Interrupted),
+        pytest.raises(Interrupted),
+    ):
+        run_in_process(budget=4, probability=True, **keys)
     summary = run_in_process(budget=4, probability=True, **keys)
     assert summary["best"]["params"] == plain["best"]["params"]
     assert summary["best"]["search_score"] == plain["best"]["score"]

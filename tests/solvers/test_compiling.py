@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import JOBS, ROOT, call, need, started
+from helpers import JOBS, ROOT, TUNE, call, need, started, summary_of, wait_until
 
 PROGRAM = """
 from hpsvm.solvers.smo import new_state
@@ -41,7 +41,7 @@ def test_a_warm_start_writes_nothing_and_damaged_code_is_compiled_again(installe
     before = times(installed)
     assert call(*RUN).stdout == "read\n"
     assert times(installed) == before and not Path("home").exists()
-    (file,) = installed.rglob("smo.new_state-*")
+    (file,) = installed.glob("solvers/__pycache__/*/smo.new_state-*")
     file.write_bytes(file.read_bytes()[:-100] + bytes(100))
     assert call(*RUN).stdout == "compiled\n"
 
@@ -79,6 +79,21 @@ def test_of_many_workers_on_another_processor_one_compiles(installed):
             *["read\n"] * 2,
         ]
     assert call(*RUN).stdout == "read\n"
+
+
+@pytest.mark.slow
+def test_a_first_run_says_so_compiles_on_two_cores_and_gives_the_same_result(monkeypatch, tmp_path):
+    need(len(os.sched_getaffinity(0)) > 1, "there is only one core")
+    words = *TUNE, JOBS / "iris.toml", "--workers=1", "--overwrite"
+    call(*words, "--out=stored.h5")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "code"))
+    with started(*words, "--out=first.h5") as first:
+        assert any(line.startswith("compiling the solver") for line in first.stderr)
+        (second,) = wait_until(first.children)
+        wait_until(lambda: any("locks/smo.solve-" in file.path for file in second.open_files()))
+        assert first.wait() == 0 and not second.is_running()
+    assert "compiling" not in call(*words, "--out=second.h5", compiling=True).stderr
+    assert summary_of("first.h5")["best"] == summary_of("stored.h5")["best"]
 
 
 @pytest.mark.slow

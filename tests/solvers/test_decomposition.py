@@ -18,7 +18,7 @@ from hpsvm.kernels.rbf import RBF
 from hpsvm.solvers import decomposition
 from hpsvm.solvers.cache import uncached
 from hpsvm.solvers.forms import form_of
-from hpsvm.solvers.passes import OwnPasses, RingMemory, Room, Target
+from hpsvm.solvers.passes import CachePart, OwnPasses, RingMemory, Target
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.points import columns_of, points_of, spatial_order
 from hpsvm.solvers.workspace import new_workspace, whole_kernel
@@ -38,7 +38,7 @@ def solve(X, y, weights, gamma, Cs, epsilon=0.0, cache=0, threads=1, workspace=N
     path = Path(np.array(Cs, float), epsilon, 1e-3, 10**7, epsilon > 0, 1e9)
     y, weights = np.pad(y, padding, constant_values=1), np.pad(weights, padding)
     workspace = new_workspace() if workspace is None else workspace
-    whole = Target(columns.rows, len(columns.rows), Room.LASTING, kernel)
+    whole = Target(columns.rows, len(columns.rows), CachePart.LASTING, kernel)
     with closing(OwnPasses(form, points, memory, lambda: threads)) as passes:
         solver = decomposition.CachedKernel(whole, passes, workspace, path, reused)
         return solver.solve_path(y, weights)

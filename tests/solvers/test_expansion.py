@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hpsvm.solvers.expansion import outputs_of
+from hpsvm.solvers.expansion import expand_precisely, new_sums
 from hpsvm.solvers.lanes import WIDTH
 
 
@@ -10,4 +10,6 @@ def test_outputs_keep_their_digits_where_large_multipliers_cancel():
     block = rng.uniform(-1, -0.999, (600, 3 * WIDTH)).astype(np.float32)
     alpha = rng.uniform(-(2**15), 2**15, (5, 600)) * (rng.random((5, 600)) < 0.7)
     alpha[:, 0] -= alpha.sum(axis=1)
-    assert outputs_of(alpha, block) == pytest.approx(alpha @ block.astype(float), abs=1e-6)
+    sums = new_sums(5, 3 * WIDTH)
+    expand_precisely(alpha, np.arange(600, dtype=np.uint64), block, sums)
+    assert sums[:5] == pytest.approx(alpha @ block.astype(float), abs=1e-6)

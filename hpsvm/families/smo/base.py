@@ -3,19 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hpsvm.families.assembly import Machine, fit_sums
 from hpsvm.families.family import Family, typical_C
-from hpsvm.families.smo import dense, large, planning, precision
+from hpsvm.families.smo import dense, first_run, large, planning, precision
 from hpsvm.families.smo.folds import score_fold
 from hpsvm.families.smo.source import KernelSource, MachineProblem
 from hpsvm.fitted import Model
 from hpsvm.kernels import Kernel
-from hpsvm.kernels.rbf import RBF
 from hpsvm.matrix import bytes_of
 from hpsvm.needs import MemoryNeed
 from hpsvm.parameters import Default, Scales, around, odd
@@ -26,7 +24,6 @@ from hpsvm.solvers.machine import Solver
 from hpsvm.solvers.path import Path, Solutions, in_doubt, new_solutions
 from hpsvm.solvers.precise import PreciseKernel
 from hpsvm.tasks import Setting, Task, TaskSums, accumulate
-from hpsvm.validation.splits import HELD, TRAIN
 
 
 class SmoFamily(Family):
@@ -78,9 +75,7 @@ class SmoFamily(Family):
             problem.distances()
 
     def compile(self, problem: Problem) -> None:
-        validation = (TRAIN | HELD,) * 6 if problem.leave_one_out else (TRAIN,) * 5 + (HELD,)
-        roles = validation if len(problem.roles) else ()
-        _run_tiny(self, problem.scheme, problem.large, roles)
+        first_run.compile_for(self, problem)
 
     def lssvmlab(self, params: Mapping[str, Any]) -> None:
         return None
@@ -174,13 +169,3 @@ class SmoFamily(Family):
 
 def _machines(problem: Problem, task: Task) -> np.ndarray:
     return planning.machine_order(problem)[task.machines.start : task.machines.stop]
-
-
-@cache
-def _run_tiny(family: SmoFamily, scheme: str, is_large: bool, roles: tuple[int, ...]) -> None:
-    """Solve six rows the way that a job will, so that numba compiles and caches that code."""
-    spec = family.spec(scheme, large=is_large)
-    folds = np.array(roles, np.int8).reshape(-1, 6)
-    tiny = Problem(spec, family.arrange(spec, np.eye(6), np.arange(6) % 3, np.ones(6), folds))
-    for some in ((), (0,)) if roles else ((),):
-        family.run(tiny, Task(Setting(RBF(), (("nu", 0.5),)), (0.5,), some, range(1), 0.0))

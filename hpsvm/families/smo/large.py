@@ -7,9 +7,10 @@ from functools import cache
 import numpy as np
 
 from hpsvm.cluster import idle, team
+from hpsvm.families.smo.journal import Journal
 from hpsvm.families.smo.layout import layout_of
 from hpsvm.families.smo.source import MachineProblem
-from hpsvm.families.smo.teamwork import Answers, Journal, TeamPasses
+from hpsvm.families.smo.teamwork import Answers, TeamPasses
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.distances import squared_distances_between
 from hpsvm.matrix import spaced_rows
@@ -18,7 +19,7 @@ from hpsvm.solvers.cache import smallest_ring, uncached
 from hpsvm.solvers.decomposition import LARGEST_COMPILED, CachedKernel, run_through
 from hpsvm.solvers.forms import NEAR_CUTOFF, form_of
 from hpsvm.solvers.lanes import WIDTH, padded
-from hpsvm.solvers.passes import OwnPasses, Passes, RingMemory, Room, Target
+from hpsvm.solvers.passes import CachePart, OwnPasses, Passes, RingMemory, Target
 from hpsvm.solvers.path import Path
 from hpsvm.solvers.points import Columns
 from hpsvm.solvers.products import block_of
@@ -163,7 +164,7 @@ class LargeSource:
                     buffers.written_at = {}
                 known = buffers.written_at.setdefault(machine if q >= 0 else -1, rows.written_at)
                 whole = Target(
-                    columns.rows, len(known), Room.LASTING, rows._replace(written_at=known)
+                    columns.rows, len(known), CachePart.LASTING, rows._replace(written_at=known)
                 )
                 means = whole, passes, buffers.workspace, path, bool(len(problem.roles))
                 solver = CachedKernel(*means, run if len(known) > LARGEST_COMPILED else run_through)

@@ -1,4 +1,4 @@
-"""A large solve in a team: its passes divided among the members, and its state reported.
+"""A large solve in a team: its passes divided among the members.
 
 The columns are dealt to the members in short runs of tiles, which spreads those near a narrow
 kernel's working set evenly. Quicker members get more: nodes differ, and so do cores whose other
@@ -14,8 +14,7 @@ import numpy as np
 from hpsvm.cluster.post import Address
 from hpsvm.cluster.team import Leader
 from hpsvm.solvers.lanes import WIDTH
-from hpsvm.solvers.passes import Change, OwnPasses, Room, Target
-from hpsvm.solvers.shrinking import Decomposition
+from hpsvm.solvers.passes import CachePart, Change, OwnPasses, Target
 
 _TYPICAL_CHANGE = 200  # Rows in a round.
 _FEWEST_TILES, _RUNS = 4, 24  # For one member: its tiles, and its runs of them if there are many.
@@ -47,7 +46,7 @@ def deal(target: Target, speeds: np.ndarray) -> list[np.ndarray]:
 
 
 def columns_in(target: Target, tiles: np.ndarray) -> Target:
-    return Target(target.points.reshape(-1, WIDTH)[tiles].ravel(), target.rows, target.room)
+    return Target(target.points.reshape(-1, WIDTH)[tiles].ravel(), target.rows, target.cache_part)
 
 
 @dataclass
@@ -62,10 +61,10 @@ class _Division:
 
 
 class TeamPasses:
-    """The leader's `Passes`. `spare` must have no rows cached: it stands in for late helpers."""
+    """The leader's `Passes`. `stand_in` does late helpers' parts, and must have no rows cached."""
 
-    def __init__(self, own: OwnPasses, spare: OwnPasses, leader: Leader) -> None:
-        self._own, self._spare, self._leader = own, spare, leader
+    def __init__(self, own: OwnPasses, stand_in: OwnPasses, leader: Leader) -> None:
+        self._own, self._stand_in, self._leader = own, stand_in, leader
         self._divisions: dict[bool, _Division] = {}
         self._pace = 1e-9  # Seconds per kernel entry, lately.
         self._speeds: dict[Address | None, float] = {}  # About 1. None is the leader.
@@ -101,7 +100,7 @@ class TeamPasses:
         return fair and self._size(target, change) < 1.15 * (1 + len(division.helpers))
 
     def _ask(self, target: Target, change: Change) -> _Division:
-        lasting = target.room == Room.LASTING
+        lasting = target.cache_part == CachePart.LASTING
         if (division := self._divisions.get(lasting)) and self._holds(division, target, change):
             if division.helpers:
                 self._leader.ask([(division.helpers, (lasting, None, change))])
@@ -131,8 +130,8 @@ class TeamPasses:
         for member, helper in enumerate(division.helpers, 1):
             tiles = division.tiles[member]
             if (answer := self._leader.answer_of(helper, deadline)) is None:
-                part = columns_in(target, tiles)._replace(room=Room.HALF)
-                answer = self._spare.sums(part, change._replace(cached=False)).tobytes(), 0.0
+                part = columns_in(target, tiles)._replace(cache_part=CachePart.HALF)
+                answer = self._stand_in.sums(part, change._replace(cached=False)).tobytes(), 0.0
                 self._divisions.clear()  # That helper may have missed its part.
             sums[tiles] = np.frombuffer(answer[0]).reshape(-1, WIDTH)
             division.seconds[member] += answer[1]
@@ -151,35 +150,3 @@ class Answers:
         if target:
             self._targets[lasting] = target
         return self._own.sums(self._targets[lasting], change).tobytes(), time.monotonic() - start
-
-
-class Journal:
-    """Runs a task's solves, of which about so many are `expected`, and skips what was saved.
-
-    The task itself is replayed from its start, so only the solves need saving.
-    """
-
-    def __init__(self, leader: Leader, expected: int) -> None:
-        self._leader, self._expected, self._finished = leader, expected, 0
-
-    def run(self, decomposition: Decomposition) -> None:
-        leader, name = self._leader, decomposition.fingerprint()
-        fresh = False  # Whether it has got beyond what is saved.
-
-        def done() -> float:
-            return min((self._finished + decomposition.progress()) / self._expected, 0.99)
-
-        while True:
-            leader.read_mail()
-            if name in leader.saved:
-                decomposition.restore(leader.saved.pop(name))
-                fresh = False
-            if (due := leader.checkpoint_due) and fresh:
-                leader.keep(name, decomposition.snapshot())
-            leader.report(done, due)
-            if not decomposition.step():
-                break
-            fresh = True
-        if fresh:
-            leader.keep(name, decomposition.snapshot())
-        self._finished += 1

@@ -1,0 +1,50 @@
+"""Reading a job's training files, as rows or as a scene."""
+
+from dataclasses import replace
+
+from hpsvm.data.legend import read_entries
+from hpsvm.data.samples import Pool, Samples, from_rows
+from hpsvm.data.scene_samples import from_scene
+from hpsvm.errors import InputError, Notice
+from hpsvm.formats.arrays import holds_arrays
+from hpsvm.formats.paths import is_pattern, locate
+from hpsvm.formats.polygons import holds_polygons
+from hpsvm.formats.rasters import is_scene
+from hpsvm.job.job import Job
+
+
+def _check_present(job: Job) -> None:
+    for path in (
+        *job.files("train"),
+        job.test,
+        *job.files("labels"),
+        job.test_labels,
+        job.train_mask,
+    ):
+        if job.source and path and not (file := locate(path)[0]).exists():
+            raise InputError(
+                f"{file.name} is missing; get it from {job.source}, "
+                f"and put it in {file.parent.resolve()}"
+            )
+
+
+def read_pool(job: Job, notice: Notice, old_splits: bool = False) -> Pool:
+    entries = read_entries(job.classes, job.dialect)
+    return replace(_pool(job, notice, old_splits), entries=entries)
+
+
+def _pool(job: Job, notice: Notice, old_splits: bool) -> Pool:
+    _check_present(job)
+    files, labels = job.files("train"), job.files("labels")
+    for file in filter(is_pattern, files):
+        raise InputError(f"no file matches {file}")
+    # Some rasters are plain text, and only their labels show what they are.
+    mapped = labels and not holds_arrays(labels[0]) and not holds_arrays(files[0])
+    mapped = mapped and (holds_polygons(labels[0]) or is_scene(labels[0]))
+    if mapped or is_scene(files[0]) or (files[1:] and labels and holds_arrays(files[0])):
+        return from_scene(job, notice, old_splits)
+    return from_rows(job, notice, old_splits)
+
+
+def read_samples(job: Job, notice: Notice, old_splits: bool = False) -> Samples:
+    return read_pool(job, notice, old_splits).draw(job, notice)

@@ -1,0 +1,66 @@
+"""What `TuneCV` warns of, in the words that its caller has used."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import LeaveOneOut
+
+from hpsvm.engine.advice import Terms, search_warnings
+from hpsvm.engine.trials import Trials
+from hpsvm.estimators.tuning.plan import Plan
+from hpsvm.job.spellings import as_word
+from hpsvm.parameters import PARAMETERS
+from hpsvm.search import Strategy
+from hpsvm.validation.metrics import ROW_MEANS
+
+
+class _FitsFailed(FitFailedWarning, UserWarning):
+    """GridSearchCV's warning, and the kind that all of TuneCV's are."""
+
+
+@dataclass(frozen=True)
+class _Terms(Terms):
+    prefix: str = ""
+    spans: tuple[str, ...] = ()  # Which of log2c and log2g to speak of.
+
+    def parameter(self, name: str) -> str:
+        return self.prefix + name
+
+    def range(self, name: str) -> str:
+        return key if (key := PARAMETERS[name].span_key) in self.spans else "param_grid"
+
+
+def before_search(tuner: Any, plan: Plan) -> Iterator[str]:
+    """Where arguments that GridSearchCV takes too would not give its scores."""
+    problem, native = plan.problem, not all(plan.judged)
+    if native and as_word(tuner.scoring) == "roc_auc" and problem.classes > 2:
+        yield (
+            'scikit-learn\'s "roc_auc" is undefined for more than two classes, so this is the '
+            'mean area of the binary machines; scoring="auc" avoids this warning'
+        )
+    pooled = isinstance(tuner.cv, LeaveOneOut) and problem.leave_one_out
+    if pooled and problem.spec.metric not in (*ROW_MEANS, "evidence"):
+        yield (
+            f"{tuner.scoring or problem.spec.metric} is computed once from all the left-out "
+            'predictions, whereas GridSearchCV averages it over single rows; cv="loo" avoids this '
+            "warning"
+        )
+
+
+def after_search(
+    tuner: Any, plan: Plan, strategy: Strategy, trials: Trials, best: int
+) -> Iterator[UserWarning]:
+    prefix = plan.grid.prefix
+    spans = [k for k in ("log2c", "log2g") if getattr(tuner, k) is not None or not tuner.param_grid]
+    scored = bool(plan.scoring.metric) and "sample_weight" not in plan.judge.data.params
+    terms = _Terms(f'{prefix}class_weight="balanced"', scored, prefix, tuple(spans))
+    fitted = getattr(getattr(tuner, "best_estimator_", None), "_fitted", None)
+    model = None if "placeholder" in plan.problem.arrays else fitted
+    for message in search_warnings(plan.problem, strategy, trials, best, model, terms):
+        yield (_FitsFailed if "trials failed" in message else UserWarning)(message)
+    for fitted, what in ((False, "fits failed"), (True, "fits could not be scored")):
+        if errors := [v.error for v in trials.details.values() if v.error and v.fitted == fitted]:
+            message = f"{len(errors)} {what}, and got the score {tuner.error_score}"
+            yield _FitsFailed(f"{message}; the first: {errors[0]}")

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks
+.PHONY: demo test test-slow lint benchmarks benchmarks-long
 
 demo: $(VENV)/installed
 	$(BIN)/python -m hpsvm.tune jobs/indian-pines.toml --overwrite
@@ -20,11 +20,24 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+MEASURE = $(BIN)/python benchmarks/
+
 benchmarks: $(VENV)/installed-benchmarks
-	for name in grid peers shortcuts searches scaling cluster faults rome pines flagships scenes replay \
-		files fixed_size large teams; do \
-		$(BIN)/python benchmarks/$$name.py || exit; \
-	done
+	$(MEASURE)grid.py search
+	$(MEASURE)shortcuts.py
+	$(MEASURE)studies.py pipeline nested
+	$(MEASURE)large.py fit
+	$(MEASURE)rows.py
+	$(MEASURE)pines.py
+	$(MEASURE)peers.py start
+
+benchmarks-long: $(VENV)/installed-benchmarks
+	$(MEASURE)grid.py overhead
+	$(MEASURE)peers.py classes other_ways regression
+	$(MEASURE)large.py grid auto predict LinearSVC "one row"
+	$(MEASURE)studies.py colon growth many
+	for name in searches scaling teams replay cluster faults rome flagships scenes files \
+		fixed_size awkward; do $(MEASURE)$$name.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -95,6 +95,14 @@ def timed(function, repeats=1):
     return result, float(np.median(seconds))
 
 
+def chosen(*parts):
+    """Those of a script's functions that its command line names, or else all."""
+    names = [part.__name__ for part in parts]
+    if unknown := set(sys.argv[1:]) - set(names):
+        sys.exit(f"there is no part {min(unknown)}; choose among {', '.join(names)}")
+    return [part for part in parts if part.__name__ in (sys.argv[1:] or names)]
+
+
 def verdict(measure, figure, target, met):
     print(f"{'ok  ' if met else 'MISS'} {measure}: {figure} (target {target})", flush=True)
 

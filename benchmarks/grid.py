@@ -1,49 +1,37 @@
 """The main job against scikit-learn: the default grid on Indian Pines, one core each.
 
-python benchmarks/grid.py          # At 50%, scikit-learn computes six of the 110 cells.
-python benchmarks/grid.py --all    # All of them, which takes about half an hour.
+python benchmarks/grid.py [search] [overhead]
 """
 
-import sys
 import time
 from functools import partial
-from itertools import product
 from unittest.mock import patch
 
 import numpy as np
-from common import GRID, folds_of, indian_pines, one_core, timed, verdict
+from common import GRID, chosen, folds_of, indian_pines, one_core, timed, verdict
 from sklearn import svm
 from sklearn.model_selection import GridSearchCV
 
 from hpsvm import SVC, TuneCV, problem
 from hpsvm.families.smo import folds as smo_folds
 
-# Exponents of C and gamma: the hardest corner, its neighbours, and the best region.
-SAMPLED = [(15, -15), (13, -15), (15, -11), (7, -9), (3, -5), (-5, -7)]
 
-
-def compare(fraction, cells):
-    X, y, *_ = indian_pines(fraction)
-    folds, everything = folds_of(y), list(product(*GRID.values()))
-    tuner = TuneCV(SVC(), GRID, cv=folds, refit=False)
-    ours, seconds = timed(lambda: tuner.fit(X, y), 15 if fraction < 0.5 else 3)
-    grid = [{"C": [C], "gamma": [gamma]} for C, gamma in cells]
-    theirs, their_seconds = timed(
-        lambda: GridSearchCV(svm.SVC(), grid, cv=folds, refit=False).fit(X, y)
+def search():
+    X, y, *_ = indian_pines(0.1)
+    ours, theirs = (
+        tuner(model, GRID, cv=folds_of(y), refit=False)
+        for tuner, model in ((TuneCV, SVC()), (GridSearchCV, svm.SVC()))
     )
-    scores = ours.cv_results_["mean_test_score"][[everything.index(cell) for cell in cells]]
-    gaps = abs(scores - theirs.cv_results_["mean_test_score"])
-    if len(cells) == len(everything):
-        ratio = their_seconds / seconds
-        figure = f"{seconds:.2f} s against {their_seconds:.0f} s, {ratio:.0f}×"
-        verdict(f"search at {fraction:.0%}", figure, "100×", ratio >= 100)
-    verdict(
-        f"{len(cells)} scores at {fraction:.0%}",
-        f"largest difference {gaps.max():.5f}, mean {gaps.mean():.5f}",
-        "0.005, 0.0005",
-        gaps.max() <= 0.005 and gaps.mean() <= 0.0005,
-    )
-    return ours.best_params_
+    auto = TuneCV(SVC(), cv=folds_of(y), refit=False)
+    their_seconds = timed(partial(theirs.fit, X, y))[1]
+    for name, tuner, target in (("grid", ours, 100), ("default search", auto, 300)):
+        ratio = their_seconds / (seconds := timed(partial(tuner.fit, X, y), 15)[1])
+        figure = f"{seconds:.3f} s against {their_seconds:.1f} s, {ratio:.0f}×"
+        verdict(f"{name}, best {tuner.best_score_:.4f}", figure, f"{target}×", ratio >= target)
+    gaps = abs(ours.cv_results_["mean_test_score"] - theirs.cv_results_["mean_test_score"])
+    figure = f"largest difference {gaps.max():.5f}, mean {gaps.mean():.5f}"
+    verdict("110 scores", figure, "0.005, 0.0005", gaps.max() <= 0.005 and gaps.mean() <= 0.0005)
+    predict(ours.best_params_)
 
 
 def outside_the_solver(fraction, repeats):
@@ -81,10 +69,12 @@ def predict(params):
     verdict("test accuracy", figure, "the same", abs(accuracy - expected) < 0.002)
 
 
-if __name__ == "__main__":
-    one_core()
+def overhead():
     outside_the_solver(0.1, 10)
     outside_the_solver(0.5, 1)
-    cells = list(product(*GRID.values()))
-    predict(compare(0.1, cells))
-    compare(0.5, cells if "--all" in sys.argv else [(2.0**c, 2.0**g) for c, g in SAMPLED])
+
+
+if __name__ == "__main__":
+    one_core()
+    for part in chosen(search, overhead):
+        part()

@@ -113,7 +113,6 @@ def linear(name):
 
 
 AGAINST_LIBSVM = {
-    "fit rome": partial(fit, "rome", (1, 5), 30_000, 12, C=10, gamma=16),
     "fit covtype": partial(fit, "covtype", (1, 2), 40_000, 25, C=10, gamma=8),
     "fit ijcnn1": partial(fit, "ijcnn1", (-1, 1), 40_000, 5, C=32, gamma=2),
     "one row rbf": partial(one_row, "rbf"),

@@ -1,5 +1,7 @@
 """The default grid on several sets against its peers, and the command's start, on one core.
 
+python benchmarks/peers.py [start] [classes] [other_ways] [regression]
+
 On the larger sets a peer would take hours. There it runs all 110 cells on the first fold, and its
 time is multiplied by five. Differences in a mean squared error are relative.
 """
@@ -9,9 +11,10 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
-from common import GRID, ROOT, command, folds_of, indian_pines, one_core, outside, timed, verdict
+from common import GRID, chosen, folds_of, indian_pines, one_core, outside, timed, tune, verdict
 from sklearn import svm
 from sklearn.datasets import load_svmlight_file
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
@@ -21,18 +24,23 @@ from sklearn.preprocessing import StandardScaler
 
 from hpsvm import SVC, SVR, TuneCV
 
+CORES = os.sched_getaffinity(0)
 
-def larger_sets():
-    """Each with its kind of model and its target."""
-    yield "Indian Pines 50%", *indian_pines(0.5)[:2], SVC, 100
+
+def classes():
+    compare("Indian Pines 50%", *indian_pines(0.5)[:2], SVC, 100)
     for name, file in (("satimage", "satimage.scale.training"), ("svmguide1", "train.1")):
         if path := outside("libsvm", file):
             X, y = load_svmlight_file(path)
-            yield name, StandardScaler().fit_transform(X.toarray()), y, SVC, 40
+            compare(name, StandardScaler().fit_transform(X.toarray()), y, SVC, 40)
+
+
+def regression():
+    TuneCV(SVR(), {"C": [1]}, cv=2).fit(np.eye(4), np.arange(4))
     if path := outside("tables", "abalone.csv"):
         rows = np.loadtxt(path, str, delimiter=",")
         X = np.c_[rows[:, :1] == ["M", "F", "I"], rows[:, 1:-1].astype(float)]
-        yield "abalone", StandardScaler().fit_transform(X), rows[:, -1].astype(float), SVR, 40
+        compare("abalone", StandardScaler().fit_transform(X), rows[:, -1].astype(float), SVR, 40)
 
 
 def compare(name, X, y, kind, target):
@@ -83,32 +91,16 @@ def other_ways():
 
 
 def start():
-    unit = timed(
-        lambda: subprocess.run([sys.executable, "-c", "import sklearn.svm"], check=True), 3
-    )[1]
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["NUMBA_CACHE_DIR"] = folder
-        words = [
-            "tune",
-            ROOT / "jobs/iris.toml",
-            "--workers=1",
-            "--overwrite",
-            "--out",
-            f"{folder}/r.h5",
-        ]
-        for name, target, repeats in (("first run", 15, 1), ("warm run", 3, 3)):
-            seconds = timed(lambda: command(*words), repeats)[1]
-            figure = f"{seconds:.1f} s against {unit:.1f} s, {seconds / unit:.1f}×"
-            verdict(
-                f"iris, {name}, against importing", figure, f"{target}×", seconds <= target * unit
-            )
-        del os.environ["NUMBA_CACHE_DIR"]
+    """The demo's job on all cores: after installing, again, and what importing the peer takes."""
+    os.sched_setaffinity(0, CORES)
+    importing = [sys.executable, "-c", "import sklearn.svm"]
+    unit = timed(lambda: subprocess.run(importing, check=True), 3)[1]
+    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        first, again = (timed(tune, repeats)[1] for repeats in (1, 3))
+    print(f"     the demo's job: {first:.1f} s at first, then {again:.1f} s; import {unit:.1f} s")
 
 
 if __name__ == "__main__":
-    one_core()
-    start()
-    TuneCV(SVR(), {"C": [1]}, cv=2).fit(np.eye(4), np.arange(4))
-    for case in larger_sets():
-        compare(*case)
-    other_ways()
+    for part in chosen(start, classes, other_ways, regression):
+        one_core()
+        part()

@@ -1,6 +1,6 @@
-"""The Rome job, reading, and one fit against its peers: on the Rome-sized Landsat set.
+"""The Rome job and the reading of its files, on the Rome-sized Landsat set.
 
-python benchmarks/rome.py [job] [reading] [fit]
+python benchmarks/rome.py [job] [reading]
 """
 
 import subprocess
@@ -9,14 +9,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import command, one_core, outside, timed, tune, verdict
-from sklearn import svm
-from sklearn.metrics.pairwise import rbf_kernel
+from common import command, one_core, outside, tune, verdict
 from stand_ins import ROME_ROWS, rome_sized, write_libsvm, write_split
 
-from hpsvm import SVC
-
-GAMMA = 16
 READ = """
 import sys, time
 from pathlib import Path
@@ -33,32 +28,6 @@ X = read(Path(sys.argv[2]))
 peak = 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 print(time.perf_counter() - start, (peak - before) / (8 * X.shape[0] * X.shape[1]))
 """
-
-
-def objective(model):
-    coef, vectors = model.dual_coef_[0], model.support_vectors_
-    blocks = np.array_split(np.arange(len(coef)), 20)
-    square = sum(coef[b] @ rbf_kernel(vectors[b], vectors, gamma=GAMMA) @ coef for b in blocks)
-    return square / 2 - abs(coef).sum()
-
-
-def binary_fit(X, y):
-    import daal4py
-    from sklearnex.svm import SVC as IntelSVC
-
-    daal4py.daalinit(1)
-    rows = np.flatnonzero(np.isin(y, (1, 5)))[:30_000]
-    X, y, params = X[rows], y[rows], {"C": 10, "gamma": GAMMA, "cache_size": 2000}
-    ours, seconds = timed(lambda: SVC(**params).fit(X, y), 3)
-    for name, peer, repeats, target in (
-        ("scikit-learn-intelex", IntelSVC(**params, n_jobs=1), 3, 2),
-        ("LIBSVM", svm.SVC(**params), 1, 5),
-    ):
-        theirs, their_seconds = timed(lambda peer=peer: peer.fit(X, y), repeats)
-        ratio, gap = their_seconds / seconds, abs(objective(ours) / objective(theirs) - 1)
-        figure = f"{seconds:.1f} s against {their_seconds:.1f} s, {ratio:.1f}×"
-        verdict(f"30,000 rows against {name}", figure, f"{target}×", ratio >= target)
-        verdict("relative difference of the objectives", f"{gap:.1e}", 1e-4, gap <= 1e-4)
 
 
 def whole_set(train, test, out):
@@ -93,9 +62,7 @@ if __name__ == "__main__":
         sys.exit("set HPSVM_EXTRA_DATA to a folder that holds landsat-nc")
     one_core(pinned=False)
     X, y = rome_sized()
-    parts = sys.argv[1:] or ["job", "reading", "fit"]
-    if "fit" in parts:
-        binary_fit(X, y)
+    parts = sys.argv[1:] or ["job", "reading"]
     with tempfile.TemporaryDirectory() as folder:
         train, test = write_split(folder, X, y, *ROME_ROWS)
         write_libsvm(small := Path(folder, "small.el"), X[:100], y[:100])

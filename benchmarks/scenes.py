@@ -3,13 +3,12 @@
 Name the parts to run: spatial, hyperspectral, sentinel.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from common import command, outside, tune, verdict
+from common import chosen, command, outside, tune, verdict
 from stand_ins import pines_sized
 
 SHAPE, BANDS = (1417, 614), 200
@@ -103,7 +102,6 @@ def spatial(folder):
 
 
 if __name__ == "__main__":
-    for part in (spatial, hyperspectral, sentinel):
-        if part.__name__ in (sys.argv[1:] or [part.__name__]):
-            with tempfile.TemporaryDirectory() as folder:
-                part(Path(folder))
+    for part in chosen(spatial, hyperspectral, sentinel):
+        with tempfile.TemporaryDirectory() as folder:
+            part(Path(folder))

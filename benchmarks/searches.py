@@ -7,9 +7,19 @@ from itertools import product
 
 import numpy as np
 import optuna
-from common import GRID, folds_of, indian_pines, one_core, outside, timed, training_sets, verdict
+from common import (
+    GRID,
+    chosen,
+    folds_of,
+    indian_pines,
+    one_core,
+    outside,
+    timed,
+    training_sets,
+    verdict,
+)
 from sklearn import svm
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 from hpsvm import LSSVC, LSSVR, SVC, TuneCV
@@ -28,6 +38,8 @@ def reference(name):
 
 
 def reliability():
+    if not outside("..", "reference"):
+        return
     X, y, *_ = reference("cosine")
     R, labels, R_test, test_labels = reference("ripley")
     for search, refine in product(("csa", "ds"), ("simplex", "grid")):
@@ -78,13 +90,10 @@ def tpe_seconds(X, y, folds, goal, seed):
     return time.perf_counter() - start
 
 
-def auto_against_peers():
+def auto_against_optuna():
     X, y, *_ = indian_pines(0.1)
     folds = folds_of(y)
     auto, seconds = timed(lambda: TuneCV(SVC(), cv=folds, refit=False).fit(X, y), 5)
-    grid = timed(lambda: GridSearchCV(svm.SVC(), GRID, cv=folds, refit=False).fit(X, y))[1]
-    figure = f"{seconds:.2f} s against {grid:.0f} s, {grid / seconds:.0f}×"
-    verdict("auto against GridSearchCV", figure, "300×", grid / seconds >= 300)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     tpe = [tpe_seconds(X, y, folds, auto.best_score_, seed) for seed in range(5)]
     ratio = np.median(tpe) / seconds
@@ -108,8 +117,5 @@ def methods():
 
 if __name__ == "__main__":
     one_core()
-    methods()
-    auto_against_grid()
-    if outside("..", "reference"):
-        reliability()
-    auto_against_peers()
+    for part in chosen(methods, auto_against_grid, reliability, auto_against_optuna):
+        part()

@@ -6,14 +6,13 @@ python benchmarks/studies.py [pipeline] [nested] [colon] [growth] [many]
 import heapq
 import json
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import h5py
 import numpy as np
-from common import GRID, ROOT, command, folds_of, one_core, outside, timed, tune, verdict
+from common import GRID, ROOT, chosen, command, folds_of, one_core, outside, timed, tune, verdict
 from scipy.io import loadmat
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
@@ -137,9 +136,8 @@ def many(folder):
 
 
 if __name__ == "__main__":
-    for part in (pipeline, nested, colon, growth, many):
-        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            os.sched_setaffinity(0, CORES)
-            one_core(pinned=part is not growth)
-            with tempfile.TemporaryDirectory() as scratch:
-                part(scratch)
+    for part in chosen(pipeline, nested, colon, growth, many):
+        os.sched_setaffinity(0, CORES)
+        one_core(pinned=part is not growth)
+        with tempfile.TemporaryDirectory() as scratch:
+            part(scratch)

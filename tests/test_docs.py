@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from hpsvm.job.file import load_job
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 # What has to differ here: the sandbox is small, and the environment exists and is being tested.
 CHANGES = {
     r"srun -n 64": "srun -n 3",

@@ -1,4 +1,4 @@
-"""The examples run, draw, and show what docs/toolbox.md says. The slowest ones are left out."""
+"""The examples run, draw, and show what docs/examples.md says. The slowest ones are left out."""
 
 import runpy
 from pathlib import Path

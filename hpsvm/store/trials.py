@@ -36,7 +36,7 @@ def read_trials(group: Mapping[str, Any], trials: Trials) -> None:
     for name in PER_FOLD:
         trials[name][first:] = group[name][:]
     for name in ("finished", "faults"):  # Older format versions lack these.
-        trials[name][first:] = group.get(name, 0)
+        trials[name][first:] = group[name][:] if name in group else 0
     trials["asked"][first:] = trials.folds
 
 

@@ -70,7 +70,7 @@ def test_features_are_chosen_within_each_fold(model, keys):
 
 
 def test_select_takes_sparse_rows_and_leave_one_out():
-    X = sparse.random_array((40, 3000), density=0.02, rng=0, format="csr")
+    X = sparse.random_array((40, 3000), density=0.02, random_state=0, format="csr")
     y = np.arange(40) % 2
     X = sparse.hstack([X, sparse.csr_array(y[:, None] * (np.arange(40)[:, None] > 9))]).tocsr()
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)

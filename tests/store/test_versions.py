@@ -44,6 +44,18 @@ def test_later_versions_predict_report_and_resume(version):
     assert (summary["runs"], summary["trials"], summary["test"]["rows"]) == (2, 8, 30)
 
 
+def test_a_study_of_version_3_predicts_exports_and_grows():
+    shutil.copy(FIRST.with_name("version-3-study.h5"), "r.h5")
+    stored, table = hpsvm.load("r.h5"), np.loadtxt(DATA / "iris.csv", str, delimiter=",")[1:]
+    wrong = stored.predict(table[:, :4].astype(float)) != table[:, 4]
+    assert np.flatnonzero(wrong).tolist() == [70, 77, 83, 119, 133, 134]
+    list(export(Path("r.h5"), Path("r")))
+    assert len(Path("r-rows.csv").read_text().splitlines()) == 1 + 2 * 150
+    keys = {"search": "grid", "log2c": "0,4,2", "log2g": "-4,-2,2", "cv": 3, "select": [2, 3]}
+    grown = run_in_process(train=DATA / "iris.csv", train_fraction=0.8, repeats=3, **keys)["study"]
+    assert len(grown["runs"]) == 3 and grown["runs"][:2] == stored.summary["study"]["runs"]
+
+
 def test_an_interrupted_file_opens_and_resumes(monkeypatch):
     # It was written with tasks of one machine each, and stopped within a fold.
     monkeypatch.setattr(planning, "_LONGEST", 1e-6)

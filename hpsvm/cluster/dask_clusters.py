@@ -42,11 +42,14 @@ def configure(stack: ExitStack, dashboard: int | None = None) -> None:
         "distributed.scheduler.allowed-failures": 2 * ATTEMPTS,
         "distributed.scheduler.worker-ttl": "30 minutes",  # LAPACK may hold the GIL for long.
         "distributed.worker.profile.enabled": False,
+        # Whenever Dask takes its own pulse on a member's core, the whole team waits.
+        "distributed.admin.tick.interval": "1s",
         "distributed.worker.http.routes": [],
         "distributed.admin.large-graph-warning-threshold": "1 TB",
     }
     if dashboard is None:
         settings["distributed.scheduler.http.routes"] = []
+        settings["distributed.admin.system-monitor.interval"] = "5s"
     stack.enter_context(dask.config.set(settings))
 
 

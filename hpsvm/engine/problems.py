@@ -17,15 +17,18 @@ def make_problem(
     weights: np.ndarray,
     roles: np.ndarray | None = None,
     memory: int | None = None,
+    lone: bool = False,
     **spec_fields: Any,
 ) -> Problem:
     """Order the rows and choose the solver. Without `roles`, the problem can only be fitted.
 
+    A `lone` one has one setting, and no search.
     The job's own `memory` may choose the solver; the machine that it happens to run on never does.
     """
     spec = family.spec(memory=memory, **spec_fields)
     roles = np.zeros((0, len(y)), np.int8) if roles is None else roles
     problem = Problem(spec, family.arrange(spec, X, y, weights, roles))
-    if memory and family.memory_need(problem).size > memory:
+    short_of_memory = memory and family.memory_need(problem).size > memory
+    if short_of_memory or (lone and family.quicker_as_large(problem)):
         return Problem(replace(spec, large=True), problem.arrays)
     return problem

@@ -201,7 +201,7 @@ class Machines(BaseEstimator):
         if calibrate:
             roles = held_out.dealt_roles(y[first], held_out.CALIBRATION_FOLDS, self._seed())
         totals = np.bincount(merged, weights)
-        problem = self._problem(among(X, first), y[first], totals, roles)
+        problem = self._problem(among(X, first), y[first], totals, roles, lone=True)
         model = self._solve(problem, self._parameter_values(problem, X, given), executor)
         model = self._unmerged(model, first, merged, y, weights / totals[merged])
         return replace(model, rows=kept[model.rows])

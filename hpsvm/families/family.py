@@ -68,6 +68,10 @@ class Family(Protocol):
         order = np.lexsort((fold, y) if self.classifies else (fold,))
         return arrange(spec, X, y, weights, roles, order)
 
+    def quicker_as_large(self, problem: Problem) -> bool:
+        """Whether `Spec.large` pays when there is no search to share the distances with."""
+        return False
+
     # The search space.
 
     def tuned_parameters(self, spec: Spec) -> tuple[str, ...]:

@@ -184,7 +184,8 @@ def _laplace_scale(problem: Problem, held: HeldOut) -> float:
 
 def _problem(training: Training, X: Matrix, y: np.ndarray, weights: np.ndarray) -> Problem:
     fields: dict[str, Any] = {"tol": training.tol, "precomputed": training.precomputed}
-    problem = make_problem(training.family, X, y, weights, _roles(training, y), **fields)
+    roles = _roles(training, y)
+    problem = make_problem(training.family, X, y, weights, roles, lone=True, **fields)
     training.family.check_values(problem, {"nu": (training.nu,)})
     return problem
 

@@ -120,6 +120,15 @@ def test_narrow_kernels_on_unequal_classes_score_as_in_libsvm(monkeypatch):
         assert score == pytest.approx(theirs.cv_results_["mean_test_score"][row])
 
 
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_lone_fit_of_some_thousand_rows_forms_no_distances(kind, monkeypatch):
+    monkeypatch.delattr("hpsvm.problem.Problem.distances")
+    X, y = blobs(4200, 2)
+    ours, theirs = (each(tol=1e-5).fit(X, y) for each in (kind, getattr(svm, kind.__name__)))
+    method = "predict" if kind is SVR else "decision_function"
+    np.testing.assert_allclose(*(getattr(m, method)(X[:300]) for m in (ours, theirs)), atol=1e-3)
+
+
 @pytest.mark.parametrize(("gamma", "whole"), [(0.01, False), (8.0, True)])
 def test_only_a_crowded_machine_is_solved_on_its_whole_kernel(gamma, whole):
     X, y = blobs(2000, 2)

@@ -67,6 +67,10 @@ class SmoFamily(Family):
         cure = "use folds, not loo" if problem.leave_one_out else "--memory picks a leaner solver"
         return MemoryNeed(size, purpose, cure)
 
+    def quicker_as_large(self, problem: Problem) -> bool:
+        # With fewer rows the gain is not worth compiling for, and with more features BLAS wins.
+        return len(problem.y) > 4000 and problem.X.shape[1] <= 500
+
     def timing_rows(self, problem: Problem) -> int:
         return 6000 if problem.large else 2000
 

@@ -117,9 +117,10 @@ class Run(NamedTuple):
 def command(*words, watch_memory=False):
     """Run hpsvm as a user would. On request, sample its memory, for 3% of the time."""
     start, total, largest = time.perf_counter(), 0, 0
-    with tempfile.TemporaryFile("w+") as log:
+    # Files, since a long summary would fill a pipe while we sample.
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         words = [sys.executable, "-m", "hpsvm", *map(str, words)]
-        process = psutil.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True)
+        process = psutil.Popen(words, stdout=out, stderr=log)
         while watch_memory and process.poll() is None:
             before = time.perf_counter()
             with suppress(psutil.Error):
@@ -128,11 +129,11 @@ def command(*words, watch_memory=False):
                 total = max(total, sum(size.pss for size in sizes))
                 largest = max(largest, *(size.rss for size in sizes))
             time.sleep(max(0.05, 30 * (time.perf_counter() - before)))
-        output = process.communicate()[0]
-        if process.returncode:
+        if process.wait():
             log.seek(0)
             sys.exit(log.read())
-    return Run(output, time.perf_counter() - start, total, largest)
+        out.seek(0)
+        return Run(out.read(), time.perf_counter() - start, total, largest)
 
 
 def tune(*options, job="indian-pines", watch_memory=False):

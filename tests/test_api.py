@@ -69,6 +69,7 @@ def plots(tmp_path_factory):
     return result, frame, np.load(folder / "p.npy")
 
 
+@pytest.mark.slow
 def test_a_run_equals_the_commands(iris):
     options = [f"--{key.replace('_', '-')}={value}" for key, value in GRID.items()]
     options += ["--train", IRIS["train"], "--train-fraction=0.8", "--probability"]

@@ -159,6 +159,7 @@ def sparsity(estimator, X, y):
     return {"vectors": -len(estimator[-1].support_), "hits": np.sum(estimator.predict(X) == y)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

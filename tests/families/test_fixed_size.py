@@ -52,6 +52,7 @@ def test_with_every_row_as_a_prototype_it_is_the_exact_lssvm(kernel):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cv",
     [

@@ -66,6 +66,7 @@ def test_a_grid_scores_as_gridsearchcv(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["nu-svc", "nusvr"])
 def test_a_job_tunes_nu_and_resumes(model):
     write_table("t.csv", *(blobs(150) if model == "nu-svc" else wave()))

@@ -39,6 +39,7 @@ def test_a_grid_scores_as_gridsearchcv():
     )
 
 
+@pytest.mark.slow
 def test_a_job_uses_a_robust_loss_and_sees_past_the_outliers():
     keys = {
         "train": write_table("t.csv", *spoilt()),

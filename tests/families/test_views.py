@@ -35,6 +35,7 @@ def rare_class(features=12):
     return StandardScaler().fit_transform(X), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["svc", "svr", "lssvc", "fixed-lssvc"])
 @pytest.mark.parametrize("keys", [{"select": "3,8"}, {"pca": "2,5"}, {"select": "3,8", "pca": 3}])
 def test_features_are_chosen_within_each_fold(model, keys):
@@ -90,6 +91,7 @@ def test_the_class_weight_is_tuned(metric, label):
         assert scores == pytest.approx(cross_val_score(model, *data, cv=folds(), scoring=scorer))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("metric", "function"),

@@ -46,6 +46,7 @@ def read_rows(path, schema):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", TEXTS)
 def test_damaged_text(name):

@@ -88,6 +88,7 @@ WORDS = st.text("abé ,;'\"|-", min_size=1, max_size=6).map(lambda t: " ".join(f
 NUMBERS = st.integers(-999, 999).map(lambda n: n / 16 + 1 / 32)  # Five decimals: never thousands.
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.tuples(NUMBERS, WORDS, NUMBERS | st.none(), st.sampled_from("pq")),

@@ -29,6 +29,7 @@ def gaussians(rows, seed):
     return X, y, softmax(-((X[:, None] - centres) ** 2).sum(axis=2) / 2, axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("large", [False, True])
 @pytest.mark.parametrize(
     "estimator", [SVC(), NuSVC(nu=0.6), LSSVC(), LSSVC(multiclass="ova")], ids=repr
@@ -102,6 +103,7 @@ def test_the_best_score_is_that_of_the_calibrated_rule(model, classes, multiclas
     assert search.best_score_ == pytest.approx(np.mean(scores), abs=1.1 / len(y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["balanced_accuracy", "f1_macro"])
 @pytest.mark.parametrize("shares", [[0.95], [0.8, 0.15]])
 def test_the_rule_suits_the_metric_and_keeps_a_rare_class(metric, shares):

@@ -61,6 +61,7 @@ def test_the_main_job(pines_results):
     assert run.views["busy"].sum() == pytest.approx(run.summary["seconds"]["busy"], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_the_printed_job_repeats_the_run():
     (X, y), labels = blobs(150), np.array(["<script>x</script>", r"$\frac{$", "_水&amp;"])
     name = write_table('<b>"t".csv', X, labels[y])

@@ -118,6 +118,7 @@ CLOUD[:10], CLOUD[10:14], CLOUD[30:] = 8, 9 + 16, 4
 CLOUDED = np.where((CLOUD & 8 > 0)[..., None], 5000, CUBE).astype(np.int16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [

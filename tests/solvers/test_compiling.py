@@ -36,6 +36,7 @@ def times(folder):
     return {path: path.stat().st_mtime_ns for path in (folder, *folder.rglob("*"))}
 
 
+@pytest.mark.slow
 def test_a_warm_start_writes_nothing_and_damaged_code_is_compiled_again(installed):
     assert call(*RUN).stdout == "compiled\n"
     before = times(installed)

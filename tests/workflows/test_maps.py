@@ -49,6 +49,7 @@ def test_a_map_keeps_its_place_its_labels_and_nodata_apart(labels):
     np.testing.assert_array_equal(chart[VALID], truth[VALID])
 
 
+@pytest.mark.slow
 def test_names_and_colours_are_written_as_text():
     names = ("<b>&", "$x^$", "água")
     write_polygons("p.gpkg", field_shapes(), kind=fields(names)[1][::10, ::10].ravel().tolist())

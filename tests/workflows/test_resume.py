@@ -109,6 +109,7 @@ def test_a_wider_job_reuses_the_finished_trials(before, after):
     assert set(old["seconds"]) <= kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -132,6 +133,7 @@ def test_another_job_is_refused_until_it_may_overwrite(change, message):
     assert run_in_process(**{**GRID, **change}, overwrite=True)["runs"] == 1
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_good_file(monkeypatch):
     """The disk is simulated: fsync reports it full from the fourth save on."""
     saves, real = [], os.fsync
@@ -160,6 +162,7 @@ def test_a_costly_auto_completes_an_early_trial_only_under_a_time_limit(monkeypa
     assert 0 in timed["round"][timed["status"] == b"ok"]
 
 
+@pytest.mark.slow
 def test_max_time_refits_the_best_so_far_and_the_search_can_go_on():
     keys = {"search": "csa", "budget": 100_000, "chains": 4}
     first = run_in_process(PINES, max_time="2s", **keys)

@@ -110,6 +110,7 @@ def test_features_unseen_in_training_count_as_in_libsvm(extra_data):
     assert summary["test"]["confusion"]["labels"] == ["-1", "+1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("job", "key", "low", "high"),
     [
@@ -122,6 +123,7 @@ def test_the_example_jobs(job, key, low, high):
     assert low <= run_in_process(JOBS / f"{job}.toml")["test"][key] <= high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["rome-all", "rome-panch", "rome-raw", "indian-pines-raw", "indian-pines-processed"]
 )
@@ -138,6 +140,7 @@ def test_the_flagship_jobs_run_and_say_where_to_get_their_files(name):
         run_in_process(job)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "search"),
     every_pair(["svc", "lssvc", "svr", "lssvr"], ["auto", "grid", "csa", "ds", "simplex"]),

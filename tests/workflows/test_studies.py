@@ -58,6 +58,7 @@ def either_way(request, monkeypatch):
         monkeypatch.setattr(study, "_WAVE_BYTES", 10_000)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("either_way")
 def test_each_repeat_is_the_single_job_with_its_seed():
     X, y = blobs(120)
@@ -172,6 +173,7 @@ def test_the_report_has_the_study():
     assert "corrected t-test" in Path("r.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("either_way")
 def test_a_study_resumes_and_grows():
     keys = RIPLEY | {"outer_cv": 2, "variants": VARIANTS, "repeats": 2, "permutations": 1}

@@ -1,6 +1,5 @@
 """Exact LS-SVMs whose kernel is not stored: when they are solved so, at what cost, and by whom."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -18,8 +17,9 @@ from hpsvm.families.journal import Journal
 from hpsvm.gram.banded import BandedOperator, Panel
 from hpsvm.kernels import Kernel
 from hpsvm.kernels.rbf import RBF
-from hpsvm.solvers.lssvm import preconditioner
-from hpsvm.solvers.lssvm.conjugate import ConjugateGradients, Factoring, Solution
+from hpsvm.solvers.lssvm import approximation
+from hpsvm.solvers.lssvm.conjugate import ConjugateGradients, Solution
+from hpsvm.solvers.lssvm.preconditioner import Preconditioner
 from hpsvm.work.problem import Problem
 
 # The most rows of a direct solve: usually, where memory is kept lean, and for very many folds.
@@ -64,7 +64,7 @@ def targets_of(problem: Problem) -> int:
 
 
 def _bytes_per_system(problem: Problem, rows: int) -> int:
-    return preconditioner.bytes_per_system(rows) + 8 * _VECTORS * rows * targets_of(problem)
+    return approximation.bytes_per_system(rows) + 8 * _VECTORS * rows * targets_of(problem)
 
 
 def batch_size(problem: Problem, rows: int) -> int:
@@ -75,7 +75,7 @@ def batch_size(problem: Problem, rows: int) -> int:
 
 def memory_need(problem: Problem, rows: int) -> MemoryNeed:
     systems = batch_size(problem, rows) if len(problem.roles) else 1
-    size = systems * _bytes_per_system(problem, rows) + 8 * rows * preconditioner.largest_rank(rows)
+    size = systems * _bytes_per_system(problem, rows) + 8 * rows * approximation.largest_rank(rows)
     purpose = f"an exact {problem.spec.model} on {len(problem.y):,} rows"
     return MemoryNeed(size + 8 * bytes_of(problem.X) + 800 * len(problem.y), purpose)
 
@@ -109,17 +109,15 @@ class _Workshop:
     """One worker's operator and approximation for a subject, which answer its questions."""
 
     def __init__(self, kernel: Kernel, X: Matrix, subject: Subject) -> None:
-        self.subject, self._lock = subject, threading.Lock()
+        self.subject = subject
         self.operator = BandedOperator(kernel, X, subject.rows, subject.others)
-        self.approximation = preconditioner.Approximation(self.operator, subject.least_noise)
+        self.approximation = approximation.Approximation(self.operator, subject.least_noise)
 
-    def __call__(self, question: Panel | Factoring) -> Any:
+    def __call__(self, question: Panel | approximation.Question) -> Any:
         with np.errstate(all="ignore"):  # Each thread has its own setting.
             if isinstance(question, Panel):
                 return self.operator.product(question)
-            with self._lock:  # Only the first thread computes it.
-                _ = self.approximation.low_rank
-            return self.approximation.factors(*question)
+            return self.approximation.answer(question)
 
 
 class IterativeSolver:
@@ -153,11 +151,12 @@ class IterativeSolver:
         order, back = places[: len(Y)], np.argsort(places)
         count, parts = -(-len(noises) // batch_size(self._problem, len(Y))), []
         for some in np.array_split(np.arange(len(noises)), count):
+            waves, own = partial(self.crew.waves, subject), noises[some][:, order]
             steps = ConjugateGradients(
                 shop.operator,
-                shop.approximation,
-                partial(self.crew.waves, subject),
-                noises[some][:, order],
+                Preconditioner(shop.approximation.pieces, own, waves, self.crew.is_known),
+                waves,
+                own,
                 Y[order],
                 np.inf if self._problem.classes else slack,
                 None if start is None else start[some][:, order],
@@ -167,7 +166,7 @@ class IterativeSolver:
             while steps.step():
                 pass
             parts.append(steps.solution())
-            del steps  # And its preconditioners, before the next are built.
+            del steps  # And its vectors, before the next are made.
         alpha, bias, outputs, *more = map(np.concatenate, zip(*parts, strict=True))
         return Solution(alpha[:, back[: len(Y)]], bias, outputs[:, back], *more)
 

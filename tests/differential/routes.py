@@ -37,9 +37,9 @@ ITERATIVE = {
     "hpsvm.families.iterative._LARGEST_DIRECT": 0,
     "hpsvm.gram.banded._BAND": 256,
     "hpsvm.gram.banded._BLOCK": 48,
-    "hpsvm.solvers.lssvm.preconditioner._GROUP": 16,
-    "hpsvm.solvers.lssvm.preconditioner._NEIGHBOURS": 32,
-    "hpsvm.solvers.lssvm.preconditioner._PIVOTS": 8,
+    "hpsvm.solvers.lssvm.approximation._GROUP": 16,
+    "hpsvm.solvers.lssvm.approximation._NEIGHBOURS": 32,
+    "hpsvm.solvers.lssvm.approximation._PIVOTS": 8,
 }
 
 # The thresholds that each of a cell's solvers lowers.

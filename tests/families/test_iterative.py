@@ -25,6 +25,7 @@ from hpsvm.engine.dispatch import Dispatcher
 from hpsvm.engine.memory import MemoryBudget
 from hpsvm.engine.problems import make_problem
 from hpsvm.families import FAMILIES
+from hpsvm.solvers.lssvm.approximation import Approximation
 from hpsvm.solvers.lssvm.conjugate import ConjugateGradients
 from hpsvm.validation.splits import HELD, TRAIN
 
@@ -115,6 +116,15 @@ def test_a_robust_fit_leaves_out_a_fill_value():
     assert_close(found.predict(X), expected.predict(X))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [2, 11])
+def test_far_rows_do_not_spoil_a_wide_kernels_preconditioner(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(2, (8000, 4))
+    y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=len(X))
+    assert LSSVR(C=1e6, gamma=1e-3).fit(X, y).n_iter_ <= 6
+
+
 def test_a_solve_that_does_not_get_there_names_the_cause(monkeypatch):
     monkeypatch.setattr("hpsvm.solvers.lssvm.conjugate.MOST_ITERATIONS", 2)
     with iterating(), pytest.warns(ConvergenceWarning, match="iterations; lower C"):
@@ -178,6 +188,29 @@ def test_neither_threads_nor_a_team_with_a_late_helper_change_a_bit(model, monke
     together, dispatcher = fit(ThreadExecutor(4), model=model)
     assert dispatcher.teams.largest == 4
     np.testing.assert_array_equal(together, alone)
+
+
+def test_the_pieces_of_a_helper_that_leaves_are_built_again_by_the_team(monkeypatch):
+    alone, built, steps = fit(SerialExecutor())[0], [], itertools.count()
+    read_mail, build = members.Leader.read_mail, Approximation._build
+
+    def losing_a_helper(leader):
+        deadline = time.monotonic() + 60 * ((step := next(steps)) == 0)
+        read_mail(leader)
+        while len(leader.helpers) < 2 and time.monotonic() < deadline:
+            time.sleep(0.005)
+            read_mail(leader)
+        if step == 12:
+            del leader.helpers[0]
+
+    def counted(self, piece):
+        built.append(piece)
+        return build(self, piece)
+
+    monkeypatch.setattr(members.Leader, "read_mail", losing_a_helper)
+    monkeypatch.setattr(Approximation, "_build", counted)
+    np.testing.assert_array_equal(fit(ThreadExecutor(3))[0], alone)
+    assert 0 < len(built) - len(set(built)) <= len(set(built)) / 2
 
 
 def test_a_solve_that_is_stopped_in_mid_pass_loses_no_iteration(monkeypatch):

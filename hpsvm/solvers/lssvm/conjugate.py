@@ -9,30 +9,21 @@ on from the true residual makes up for both, as in iterative refinement (Wilkins
 """
 
 import hashlib
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from hpsvm.core.faults import Fault
 from hpsvm.core.matrix import spread_of
 from hpsvm.gram.banded import FULL_CUTOFF, BandedOperator
-from hpsvm.solvers.lssvm.preconditioner import Approximation, Inverse, precondition
+from hpsvm.solvers.lssvm.preconditioner import Preconditioner, Waves
 
 TOLERANCE = 3e-4  # The largest residual, as a share of the outputs' standard deviation.
 MOST_ITERATIONS = 1000
 _SINGLE_STARTS, _SINGLE_ERROR = 3, 0.02  # The most in single precision; its error times C.
 _MOST_RESTARTS = 5  # From the true residual. If that stays too large, rounding is the cause.
 _CUTOFF = 18.0  # For C ≤ 1. A larger C magnifies what is dropped, and adds its logarithm.
-
-Waves = Callable[[Sequence[Any]], Iterator[list[tuple[Any, Any]]]]  # As `Crew.waves`.
-
-
-class Factoring(NamedTuple):
-    """The question for a piece's `Approximation.factors`."""
-
-    piece: range
-    noises: np.ndarray
 
 
 class State(NamedTuple):
@@ -69,25 +60,27 @@ class ConjugateGradients:
     def __init__(
         self,
         operator: BandedOperator,
-        approximation: Approximation,
+        preconditioner: Preconditioner,
         waves: Waves,
         noises: np.ndarray,
         Y: np.ndarray,
         slack: float,
         start: np.ndarray | None = None,
     ) -> None:
-        self._operator, self._approximation, self._waves = operator, approximation, waves
-        self._noises, self._inverses, self._slack = noises, list[Inverse](), slack
+        self._operator, self._preconditioner, self._waves = operator, preconditioner, waves
+        self._noises, self._slack = noises, slack
         self._owners = np.repeat(np.arange(len(noises)), Y.shape[1])
-        self._used = np.isfinite(noises).T[:, self._owners]
-        self._noise = np.where(self._used, noises.T[:, self._owners], 0)
+        # Arrays are in Fortran order, in which work on single columns is several times as quick.
+        self._used = np.isfinite(noises)[self._owners].T
+        self._noise = np.where(self._used, noises[self._owners].T, 0)
         # Only the bias carries the targets' level, and single precision needs a unit near 1.
         kept, count = Y[self._used.any(axis=1)], len(self._owners)
         self._level = np.median(kept, axis=0)
         self._unit = 2.0 ** np.frexp(abs(kept - self._level).max(axis=0))[1]
         self._spread = np.tile(np.array(list(map(spread_of, kept.T))) / self._unit, len(noises))
-        self._Y = np.where(self._used, np.tile((Y - self._level) / self._unit, len(noises)), 0)
-        self._state = State(
+        Y = np.asfortranarray(np.tile((Y - self._level) / self._unit, len(noises)))
+        self._Y = np.where(self._used, Y, 0)
+        state = State(
             np.zeros(self._Y.shape) if start is None else np.hstack(list(start / self._unit)),
             self._less_mean(self._Y, slice(None)),
             np.zeros(self._Y.shape),
@@ -97,8 +90,8 @@ class ConjugateGradients:
             np.zeros(count, np.int64),
             np.zeros((), np.int64),
         )
-        self._state.moving[:] = (start is None) & self._state.residual.any(axis=0)
-        self._steps = self._solving()
+        state.moving[:] = (start is None) & state.residual.any(axis=0)
+        self.restore(state._asdict())
 
     def _mean(self, V: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:
         used = self._used[:, columns]
@@ -130,28 +123,15 @@ class ConjugateGradients:
                 if to_columns is not None:
                     total[panel.columns] += to_columns
             yield
-        return total
-
-    def _factorising(self) -> Iterator[None]:
-        inverses = [Inverse() for _ in self._noises]
-        for wave in self._waves(
-            [Factoring(each, self._noises) for each in self._approximation.pieces]
-        ):
-            for _, factors in wave:
-                for inverse, factor in zip(inverses, factors, strict=True):
-                    inverse.add(factor)
-            yield
-        for owner in np.flatnonzero(np.isfinite(self._noises).any(axis=1)):
-            inverses[owner].close()
-        self._inverses = inverses
+        return np.asfortranarray(total)
 
     def _iterating(self) -> Iterator[None]:
         """Take one step in each moving column. The state changes only after the last pause."""
         state, own = self._state, np.flatnonzero(self._state.moving)
-        residual, F = state.residual[:, own], self._approximation.low_rank
-        direction = precondition(F, self._inverses, self._owners[own], residual)
+        residual = state.residual[:, own]
+        direction = yield from self._preconditioner.applying(self._owners[own], residual)
         # Rounding must not shift alpha's sum, which rows with an offset would magnify.
-        give = 1 / (self._noises.T[:, self._owners[own]] + self._operator.diagonal[:, None])
+        give = 1 / (self._noises[self._owners[own]] + self._operator.diagonal).T
         direction -= give * (direction.sum(axis=0) / give.sum(axis=0))
         alignment, before = np.einsum("ij,ij->j", residual, direction), state.alignment[own]
         direction += state.direction[:, own] * (alignment / np.where(before > 0, before, np.inf))
@@ -196,12 +176,7 @@ class ConjugateGradients:
 
     def _solving(self) -> Iterator[None]:
         while self._state.checks >= 0:
-            if not self._state.moving.any():
-                yield from self._checking()
-            elif not self._inverses:
-                yield from self._factorising()
-            else:
-                yield from self._iterating()
+            yield from self._iterating() if self._state.moving.any() else self._checking()
 
     def step(self) -> bool:
         """Go on a little. Return whether anything is left to do."""
@@ -218,7 +193,7 @@ class ConjugateGradients:
         return {name: array.copy() for name, array in self._state._asdict().items()}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        self._state = State(*(np.array(snapshot[name]) for name in State._fields))
+        self._state = State(*(np.array(snapshot[name], order="F") for name in State._fields))
         self._steps = self._solving()
 
     def progress(self) -> float:

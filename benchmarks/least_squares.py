@@ -101,20 +101,26 @@ def default_job():
 def leave_one_out():
     """A fixed-size model's closed form against refits, each of which chooses its prototypes.
 
-    The draw of prototypes alone moves the error by some per cent, so both average over draws.
+    The draw of prototypes alone moves the error by some per cent, so both average over draws. A few
+    far rows make most of the error, and of its scatter, so those get many more refits.
     """
     X, y = (each[: 30 if TINY else 500] for each in rome_sized())
-    X, y, worst = X[:, 11:], X[:, 0], 0
+    X, y, worst, draws = X[:, 11:], X[:, 0], 0, 3 if TINY else 300
+
+    def refits(kind, row, count):
+        rest = np.arange(len(y)) != row
+        models = (kind(random_state=row + k * len(y)).fit(X[rest], y[rest]) for k in range(count))
+        return np.mean([(model.predict(X[~rest]) - y[row]) ** 2 for model in models])
+
     for C, gamma in ((1, 0.25), (100, 0.25), (10_000, 0.25), (1, 2), (100, 2), (10_000, 2)):
-        kind, errors = partial(FixedSizeLSSVR, C=C, gamma=gamma), []
-        for seed in range(5 * len(y)):
-            rest = np.arange(len(y)) != seed % len(y)
-            model = kind(random_state=seed).fit(X[rest], y[rest])
-            errors.append(model.predict(X[~rest]) - y[~rest])
+        kind = partial(FixedSizeLSSVR, C=C, gamma=gamma)
+        errors = np.array([refits(kind, row, 3) for row in range(len(y))])
+        for row in np.argsort(errors)[-8:]:
+            errors[row] = refits(kind, row, draws)
         search = partial(TuneCV, param_grid={"C": [C]}, cv="loo", refit=False)
-        searches = (search(kind(random_state=seed), random_state=seed) for seed in range(20))
+        searches = (search(kind(random_state=seed), random_state=seed) for seed in range(draws))
         ours = -np.mean([each.fit(X, y).best_score_ for each in searches])
-        note(f"C {C}, gamma {gamma}: {(gap := ours / np.mean(np.square(errors)) - 1):+.1%}")
+        note(f"C {C}, gamma {gamma}: {(gap := ours / errors.mean() - 1):+.1%}")
         worst = max(worst, abs(gap))
     verdict("largest difference of the mean squared error", f"{worst:.1%}", "2%", worst <= 0.02)
 

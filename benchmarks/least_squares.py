@@ -5,7 +5,7 @@
 `grid` is timed against the checkout of hpsvm that HPSVM_BASELINE names, if it names one.
 """
 
-import resource
+import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -55,7 +55,8 @@ def one_fit(file, rows):
     LSSVC().fit(X[: sized(6100), :1], y[: sized(6100)] == 5)  # Load the solver.
     model = LSSVC(C=10, gamma=8, multiclass="ova")
     seconds = timed(lambda: model.fit(X[:rows], y[:rows]))[1]
-    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # `getrusage` would count the parent's peak too.
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     return seconds, peak, model.decision_function(X[-1000:]).tolist()
 
 

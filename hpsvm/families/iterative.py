@@ -1,7 +1,7 @@
 """Exact LS-SVMs whose kernel is not stored: when they are solved so, at what cost, and by whom."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -137,6 +137,10 @@ class IterativeSolver:
             self._workshop = _Workshop(self._kernel, self._X, subject)
         return self._workshop
 
+    def close(self) -> None:
+        """Free the preconditioners now. The crew and this object keep each other alive."""
+        self._workshop = None
+
     def solve(
         self,
         subject: Subject,
@@ -176,8 +180,8 @@ def opened(
     problem: Problem, kernel: Kernel, X: Matrix, context: Context, calls: int = 1
 ) -> Iterator[IterativeSolver]:
     """Lend a task its solver. Its threads take the place of BLAS's, which would change digits."""
-    with SingleThreaded():
-        yield IterativeSolver(problem, kernel, X, context, calls)
+    with SingleThreaded(), closing(IterativeSolver(problem, kernel, X, context, calls)) as solver:
+        yield solver
 
 
 @contextmanager

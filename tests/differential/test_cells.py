@@ -35,7 +35,9 @@ def test_no_cell_is_wrong_or_needlessly_barred(seed):
     assert word not in FAILURES, details
 
 
-@pytest.mark.parametrize("seed", [45, 54, 69, 143, *map(slow, range(200, 300))])
+@pytest.mark.parametrize(
+    "seed", [45, 54, 69, 143, 7109, *map(slow, [*range(200, 300), 7182, 7198])]
+)
 def test_no_cell_is_wrong_by_conjugate_gradients(seed):
     word, details = judge(iterated(seed))
     assert word not in FAILURES, details

@@ -1,7 +1,9 @@
 """Large LS-SVMs by conjugate gradients, against the direct solver. Thresholds keep them small."""
 
+import gc
 import itertools
 import time
+import weakref
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
@@ -188,6 +190,22 @@ def test_neither_threads_nor_a_team_with_a_late_helper_change_a_bit(model, monke
     together, dispatcher = fit(ThreadExecutor(4), model=model)
     assert dispatcher.teams.largest == 4
     np.testing.assert_array_equal(together, alone)
+
+
+def test_a_task_frees_its_preconditioners_without_the_garbage_collector(monkeypatch):
+    alive, build = [], Approximation._build
+
+    def noted(self, piece):
+        alive.append(weakref.ref(self))
+        return build(self, piece)
+
+    monkeypatch.setattr(Approximation, "_build", noted)
+    gc.disable()
+    try:
+        fit(SerialExecutor())
+        assert alive and not any(each() for each in alive)
+    finally:
+        gc.enable()
 
 
 def test_the_pieces_of_a_helper_that_leaves_are_built_again_by_the_team(monkeypatch):

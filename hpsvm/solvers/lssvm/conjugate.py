@@ -100,6 +100,12 @@ class ConjugateGradients:
     def _less_mean(self, V: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:
         return np.asarray((V - self._mean(V, columns)) * self._used[:, columns])
 
+    def _balanced(self, V: np.ndarray, columns: np.ndarray | slice) -> np.ndarray:
+        """Take rounding out of sums that must be 0. Rows with an offset would magnify it."""
+        give = 1 / (self._noises[self._owners[columns]] + self._operator.diagonal).T
+        total = give.sum(axis=0)
+        return np.asarray(V - give * (V.sum(axis=0) / np.where(total > 0, total, 1)))
+
     def _excess(self, columns: np.ndarray | slice, slack: float) -> np.ndarray:
         """Return these columns' largest residuals, as multiples of what is allowed."""
         errors = self._noise[:, columns] * self._state.alpha[:, columns]
@@ -130,9 +136,7 @@ class ConjugateGradients:
         state, own = self._state, np.flatnonzero(self._state.moving)
         residual = state.residual[:, own]
         direction = yield from self._preconditioner.applying(self._owners[own], residual)
-        # Rounding must not shift alpha's sum, which rows with an offset would magnify.
-        give = 1 / (self._noises[self._owners[own]] + self._operator.diagonal).T
-        direction -= give * (direction.sum(axis=0) / give.sum(axis=0))
+        direction = self._balanced(direction, own)
         alignment, before = np.einsum("ij,ij->j", residual, direction), state.alignment[own]
         direction += state.direction[:, own] * (alignment / np.where(before > 0, before, np.inf))
         noise, error = (
@@ -163,6 +167,8 @@ class ConjugateGradients:
     def _checking(self) -> Iterator[None]:
         """Put the true residual in place of the one that the steps have kept, and go on from it."""
         state = self._state
+        # The residual does not show alpha's sum, which a long step on mere rounding can shift.
+        state.alpha[:] = self._balanced(state.alpha, slice(None))
         state.outputs[:] = yield from self._times(state.alpha, FULL_CUTOFF, True)
         state.residual[:] = self._less_mean(self._unexplained(), slice(None))
         state.alignment[:], state.checks[...] = 0, state.checks + 1

@@ -17,6 +17,9 @@ import numpy as np
 import psutil
 import pytest
 
+# The package's names that are not estimators which need no arguments.
+NOT_PLAIN = ("GridSearchCV", "RandomizedSearchCV", "TuneCV", "BackwardElimination")
+NOT_PLAIN += ("run", "load", "Result")
 ROOT = Path(__file__).parents[1]
 DATA, JOBS = ROOT / "data", ROOT / "jobs"
 PINES = JOBS / "indian-pines.toml"

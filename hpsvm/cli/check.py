@@ -72,7 +72,7 @@ def _print(facts: dict[str, str], workers: list[Any], findings: list[Any], folde
 
     lines = [("Launcher", facts["launcher"]), ("MPI", facts["mpi"])]
     formed = {"mpi": "one MPI world", "dask": "a Dask cluster"}.get(facts["backend"])
-    answer = f"{formed}, and all {counted(len(workers), 'worker')} answer"
+    answer = f"{formed}, with answers from {counted(len(workers), 'worker')}"
     lines.append(("Cluster", answer if formed else "none; the workers are processes on this node"))
     nodes = defaultdict(list)
     for worker in workers:

@@ -128,7 +128,5 @@ def _estimate(
     print(f"Tasks       {about}{plan['tasks']:,}")
     print(f"Memory      {size_text(plan['memory_per_worker'])} per worker")
     print(f"Workers     more than about {plan['useful_workers']:,} gain little")
-    print(
-        f"Time        roughly {duration(seconds['one_worker'])} on one worker, "
-        f"{duration(seconds['estimated'])} on {plan['workers']}"
-    )
+    shared = f", {duration(seconds['estimated'])} on {plan['workers']}" * (plan["workers"] > 1)
+    print(f"Time        roughly {duration(seconds['one_worker'])} on one worker{shared}")

@@ -1,19 +1,10 @@
 import pytest
-from helpers import slow
+from helpers import NOT_PLAIN, slow
 from sklearn.utils.estimator_checks import check_estimator
 
 import hpsvm
 from hpsvm import LSSVC, LSSVR, SVC, SVR, BackwardElimination, TuneCV
 
-OTHERS = (
-    "GridSearchCV",
-    "RandomizedSearchCV",
-    "TuneCV",
-    "BackwardElimination",
-    "run",
-    "load",
-    "Result",
-)
 SLOW = ("BayesianLSSVC", "BayesianLSSVR")
 # A forecaster takes one series as a flat array, which other estimators must refuse.
 # NuSVC ignores class weights, as scikit-learn's does.
@@ -25,7 +16,7 @@ EXPECTED = {"Forecaster": ["check_fit1d"], "NuSVC": ["check_class_weight_classif
 @pytest.mark.parametrize(
     "estimator",
     [
-        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in OTHERS + SLOW),
+        *(getattr(hpsvm, name)() for name in hpsvm.__all__ if name not in NOT_PLAIN + SLOW),
         *(slow(getattr(hpsvm, name)()) for name in SLOW),
         slow(SVC(probability=True)),
         SVR(kernel="precomputed"),

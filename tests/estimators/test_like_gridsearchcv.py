@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import DATA, blobs, run_in_process, slow, wave
+from helpers import DATA, NOT_PLAIN, blobs, run_in_process, slow, wave
 from sklearn import svm
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
@@ -167,17 +167,6 @@ def test_no_model_survives_a_fit_without_refit():
 def test_relevance_does_not_survive_a_fit_with_one_width():
     model = BayesianLSSVR(gamma="per_input").fit(*wave(30)).set_params(gamma=1.0).fit(*wave(30))
     assert not hasattr(model, "relevance_") and not hasattr(model, "ranking_")
-
-
-NOT_PLAIN = (
-    "GridSearchCV",
-    "RandomizedSearchCV",
-    "TuneCV",
-    "BackwardElimination",
-    "run",
-    "load",
-    "Result",
-)
 
 
 @pytest.mark.filterwarnings("ignore")

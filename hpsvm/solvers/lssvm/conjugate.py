@@ -168,8 +168,9 @@ class ConjugateGradients:
         """Put the true residual in place of the one that the steps have kept, and go on from it."""
         state = self._state
         # The residual does not show alpha's sum, which a long step on mere rounding can shift.
-        state.alpha[:] = self._balanced(state.alpha, slice(None))
-        state.outputs[:] = yield from self._times(state.alpha, FULL_CUTOFF, True)
+        alpha = self._balanced(state.alpha, slice(None))
+        state.outputs[:] = yield from self._times(alpha, FULL_CUTOFF, True)
+        state.alpha[:] = alpha  # Not before the last pause, or a resumed solve would differ.
         state.residual[:] = self._less_mean(self._unexplained(), slice(None))
         state.alignment[:], state.checks[...] = 0, state.checks + 1
         may_go_on = (state.iterations < MOST_ITERATIONS) & (state.checks <= _MOST_RESTARTS)

@@ -123,7 +123,7 @@ def leave_one_out():
         ours = -np.mean([each.fit(X, y).best_score_ for each in searches])
         note(f"C {C}, gamma {gamma}: {(gap := ours / errors.mean() - 1):+.1%}")
         worst = max(worst, abs(gap))
-    verdict("largest difference of the mean squared error", f"{worst:.1%}", "2%", worst <= 0.02)
+    agree("the mean squared errors, as a share", worst, 0.02)
 
 
 if __name__ == "__main__":

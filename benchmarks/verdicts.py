@@ -54,7 +54,7 @@ def verdict(measure, figure, target, met):
 
 
 def faster(measure, seconds, theirs, target):
-    figure = f"{seconds:.3g} s against {float(format(theirs, '.4g')):g} s, {theirs / seconds:.3g}×"
+    figure = f"{seconds:.3g} s against {theirs:.5g} s, {theirs / seconds:.3g}×"
     verdict(measure, figure, f"{target}×", theirs >= target * seconds)
 
 
